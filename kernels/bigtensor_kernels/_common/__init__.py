@@ -1,0 +1,1 @@
+"""What the operations share: argument checks, launch geometry and device helpers."""

@@ -1,0 +1,58 @@
+"""How rows are dealt out to threads: the host's half of teams.cuh."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import bigtensor as bt
+
+WARP_THREADS = 32
+BLOCK_THREADS = 256
+MAX_BLOCK_THREADS = 1024
+PACK_BYTES = 16
+
+# A streamed row is cut into pieces of at most this size, and smaller ones when the whole tensor
+# would otherwise make too few blocks to fill the GPU.
+_MAX_PIECE_BYTES = 128 * 1024
+_MIN_PIECE_BYTES = 16 * 1024
+_BLOCKS_TO_FILL_GPU = 2048
+_PACKS_PER_LANE = 4
+
+
+class Block(NamedTuple):
+    """A thread block's shape: `teams` teams of `lanes` threads, a whole number of warps."""
+
+    lanes: int
+    teams: int
+
+
+class Pieces(NamedTuple):
+    """Each row is cut into `per_row` pieces of `cols` columns, the last perhaps shorter."""
+
+    per_row: int
+    cols: int
+    block: Block
+    grid: int
+
+
+def next_power_of_two(value: int) -> int:
+    return 1 << max(value - 1, 0).bit_length()
+
+
+def team_block(lanes: int, jobs: int, max_lanes: int = MAX_BLOCK_THREADS) -> Block:
+    """The block for `jobs` jobs that could each keep `lanes` threads busy."""
+    if lanes > WARP_THREADS:
+        return Block(min(bt.cdiv(lanes, WARP_THREADS) * WARP_THREADS, max_lanes), 1)
+    lanes = next_power_of_two(lanes)
+    threads = min(max(lanes * next_power_of_two(jobs), WARP_THREADS), BLOCK_THREADS)
+    return Block(lanes, threads // lanes)
+
+
+def streamed_pieces(rows: int, cols: int, itemsize: int) -> Pieces:
+    """Cut rows for a kernel that sweeps each piece once. An empty row is one empty piece."""
+    even_share = next_power_of_two(rows * cols * itemsize // _BLOCKS_TO_FILL_GPU)
+    piece_cols = min(max(even_share, _MIN_PIECE_BYTES), _MAX_PIECE_BYTES) // itemsize
+    per_row = max(bt.cdiv(cols, piece_cols), 1)
+    lanes = bt.cdiv(min(cols, piece_cols) * itemsize, PACK_BYTES * _PACKS_PER_LANE)
+    block = team_block(lanes, rows * per_row, BLOCK_THREADS)
+    return Pieces(per_row, piece_cols, block, bt.cdiv(rows * per_row, block.teams))

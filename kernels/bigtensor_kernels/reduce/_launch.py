@@ -1,0 +1,73 @@
+"""Launchers for sum, max and min."""
+
+from __future__ import annotations
+
+import math
+
+import bigtensor as bt
+from bigtensor_kernels._common.arguments import Array, output, require_choice, tensor
+from bigtensor_kernels._common.geometry import streamed_pieces
+
+_vectorised = bt.cuda("vectorised.cu", "reduce_vectorised")
+
+
+def sum(
+    x: Array, *, axis: int | None = None, out: Array | None = None, variant: str | None = None
+) -> Array:
+    """Add up all of `x`, or each row with `axis=-1`. The same call gives the same bits.
+
+    The result is float32, unless `out` has another float dtype. The sum of nothing is zero.
+    """
+    x = tensor("x", x)
+    shape, cols = _result_shape_and_cols(x, axis)
+    out = bt.empty(shape, "float32") if out is None else tensor("out", out, shape=shape)
+    return _reduce("Sum", x, out, cols, "float32", variant)
+
+
+def max(
+    x: Array, *, axis: int | None = None, out: Array | None = None, variant: str | None = None
+) -> Array:
+    """The largest element of `x`, or of each row with `axis=-1`, in x's dtype. NaN propagates."""
+    return _extreme("Max", x, axis, out, variant)
+
+
+def min(
+    x: Array, *, axis: int | None = None, out: Array | None = None, variant: str | None = None
+) -> Array:
+    """The smallest element of `x`, or of each row with `axis=-1`, in x's dtype. NaN propagates."""
+    return _extreme("Min", x, axis, out, variant)
+
+
+def _extreme(op: str, x: Array, axis: int | None, out: Array | None, variant: str | None) -> Array:
+    x = tensor("x", x)
+    shape, cols = _result_shape_and_cols(x, axis)
+    if cols == 0:
+        raise ValueError(f"the {op.lower()} of no elements is undefined: x has shape {x.shape}")
+    dtype = x.dtype.name
+    return _reduce(op, x, output("out", out, dtype, shape), cols, dtype, variant)
+
+
+def _result_shape_and_cols(x: bt.Tensor, axis: int | None) -> tuple[tuple[int, ...], int]:
+    if axis is None:
+        return (), math.prod(x.shape)
+    if x.ndim == 0 or axis not in (-1, x.ndim - 1):
+        raise ValueError(f"axis must be None or the last axis of shape {x.shape}, not {axis!r}")
+    return tuple(x.shape[:-1]), x.shape[-1]
+
+
+def _reduce(
+    op: str, x: bt.Tensor, out: bt.Tensor, cols: int, partial_dtype: str, variant: str | None
+) -> Array:
+    """Reduce pieces of rows, then the pieces' results, until each row is one number."""
+    require_choice("variant", variant, (None,))
+    rows = out.size
+    if rows == 0:
+        return out.native()
+    pieces = streamed_pieces(rows, cols, x.dtype.itemsize)
+    results = out if pieces.per_row == 1 else bt.empty((rows, pieces.per_row), partial_dtype)
+    _vectorised[x.dtype, results.dtype, op](
+        x, results, rows, cols, pieces.per_row, pieces.cols, grid=pieces.grid, block=pieces.block
+    )
+    if results is out:
+        return out.native()
+    return _reduce(op, results, out, pieces.per_row, partial_dtype, variant)
