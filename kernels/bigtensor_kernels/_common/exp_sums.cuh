@@ -9,12 +9,21 @@ struct Peak {
     static __device__ float combine(float a, float b) { return fmaxf(a, b); }
 };
 
-// exp(x) as two instructions. Results below 2^-126 become zero.
-__device__ __forceinline__ float exp_flushing(float x) {
-    constexpr float LOG2_E = 1.4426950408889634f;
+constexpr float LOG2_E = 1.4426950408889634f;
+
+// 2^x in one instruction. Results below 2^-126 become zero.
+__device__ __forceinline__ float exp2_flushing(float x) {
     float result;
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x * LOG2_E));
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
     return result;
+}
+
+__device__ __forceinline__ float exp_flushing(float x) { return exp2_flushing(x * LOG2_E); }
+
+// scale * exp(x), by way of the square root so that nothing is flushed before it is scaled up.
+__device__ __forceinline__ float scaled_exp(float scale, float x) {
+    const float root = exp2_flushing(x * (0.5f * LOG2_E));
+    return scale * root * root;
 }
 
 // What to subtract before exponentiating. While every value seen is -inf, subtracting the peak

@@ -1,4 +1,4 @@
-// Cross entropy from logits (rows, vocab) at any alignment, in float32; passes.cuh has the formulas.
+// Cross entropy from logits (rows, vocab) at any alignment, in float32. Formulas: passes.cuh.
 //
 // Exactly one of row_losses (rows) and block_losses (blocks) is given. grad may be logits itself.
 // SMOOTHED must be true exactly when smoothing is not zero.
@@ -30,7 +30,7 @@ __global__ void __launch_bounds__(MAX_BLOCK_THREADS)
     record_loss(loss, has_loss, row_losses, block_losses, options);
 
     if (!grad) return;
-    __syncthreads();  // in place, the gradient must not replace the target's logit before it is read
+    __syncthreads();  // in place, the target's logit must be read before it is overwritten
     write_gradient<SMOOTHED>(logits + offset, grad + offset, 0, length, target, summary.exps,
                              options, stash);
 }

@@ -37,9 +37,6 @@ class _Rows:
     ) -> None:
         self.counts = (target != _IGNORED)[:, None]
         self.onehot = _onehot(target)
-        self.shifted = logits - bt.merge(np.maximum, logits.max(-1, keepdims=True))
-        self.exps = np.exp(self.shifted)
-        self.total = _row_sum(self.exps)
         self.smoothed = smoothing > 0
         # The target distribution, times the class weights, is hard * onehot + soft.
         self.hard: Array = 1 - smoothing
@@ -49,6 +46,9 @@ class _Rows:
             self.hard = self.hard * _pick(weight, self.onehot)
             self.soft = self.soft * weight
             self.soft_mass = _row_sum(self.soft[None, :])
+        self.shifted = logits - bt.merge(np.maximum, logits.max(-1, keepdims=True))
+        self.exps = np.exp(self.shifted)
+        self.total = _row_sum(self.exps)
 
     def losses(self) -> Array:
         log_total = np.log(self.total)
@@ -57,26 +57,26 @@ class _Rows:
             losses = losses + self.soft_mass * log_total - _row_sum(self.soft * self.shifted)
         return np.where(self.counts, losses, 0.0)[:, 0]
 
-    def gradient(self, divisor: Array) -> Array:
-        scale = np.where(self.counts, 1.0 / np.where(divisor > 0, divisor, 1.0), 0.0)
+    def gradient(self, divisor: float) -> Array:
+        scale = np.where(self.counts, 1.0 / (divisor or 1.0), 0.0)
         gradient = self.exps * (scale * (self.hard + self.soft_mass) / self.total)
         if self.smoothed:
             gradient = gradient - scale * self.soft
         return np.where(self.onehot, gradient - scale * self.hard, gradient)
 
-    def reduced(self, reduction: str, counted: Array) -> tuple[Array, Array]:
+    def reduced(self, reduction: str, counted: float) -> tuple[Array, Array]:
         divisor = counted if reduction == "mean" else 1.0
         return self.losses().sum() / divisor, self.gradient(divisor)
 
 
 @bt.op(
-    inputs={"probs": bt.floats("rows vocab", values="positive"), "target": _TARGET},
+    inputs={"probs": bt.floats("rows vocab", values="uniform"), "target": _TARGET},
     outputs={"loss": bt.floats("rows", "float32")},
     independent="rows",
     streamed="vocab",
     # Down to 1e-7, where an epsilon added before the log would show. Rows are not normalised,
     # because a long one would then be all zeros in float16.
-    derived={"probs": lambda probs: np.exp(-16.0 * np.minimum(probs, 1.0))},
+    derived={"probs": lambda probs: np.exp(-16.0 * np.abs(probs))},
 )
 def loss_from_probs(probs: Array, target: Array) -> Array:
     return -np.log(_pick(probs, _onehot(target))[:, 0])
@@ -84,7 +84,7 @@ def loss_from_probs(probs: Array, target: Array) -> Array:
 
 @bt.op(
     inputs={
-        "probs": bt.floats("rows vocab", values="positive"),
+        "probs": bt.floats("rows vocab", values="positive", scale=0.25),
         "target": _TARGET,
         "dloss": bt.floats("rows", "float32", values="uniform"),
         "dlogits": bt.floats("rows vocab", values=["uniform", "tiny"]),
@@ -116,7 +116,7 @@ def row_losses(logits: Array, target: Array, label_smoothing: float, vocab: int)
     derived={"counted": lambda target: (target != _IGNORED).sum()},
 )
 def loss_and_grad(
-    logits: Array, target: Array, counted: Array, reduction: str, label_smoothing: float, vocab: int
+    logits: Array, target: Array, counted: float, reduction: str, label_smoothing: float, vocab: int
 ) -> tuple[Array, Array]:
     return _Rows(logits, target, None, label_smoothing, vocab).reduced(reduction, counted)
 
@@ -140,7 +140,7 @@ def weighted_loss_and_grad_in_place(
     logits: Array,
     target: Array,
     weight: Array,
-    counted: Array,
+    counted: float,
     reduction: str,
     label_smoothing: float,
     vocab: int,

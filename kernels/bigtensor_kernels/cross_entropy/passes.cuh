@@ -154,7 +154,7 @@ __device__ __forceinline__ void write_gradient(const T* logits, T* grad, Index f
             float gradient[N];
 #pragma unroll
             for (int i = 0; i < N; ++i) {
-                gradient[i] = exp_flushing(z[i] - shift) * scale;
+                gradient[i] = scaled_exp(scale, z[i] - shift);
                 if constexpr (SMOOTHED) gradient[i] -= weights ? soft * weights[col + i] : soft;
             }
             if (target_col >= col && target_col < col + N) {

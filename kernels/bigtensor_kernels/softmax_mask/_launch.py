@@ -27,7 +27,7 @@ _V1_MAX_GRID_YZ = 65535
 # What a lane holds in registers. It must fit the 64 that a block of 1024 threads allows.
 _FORWARD_PACKS = 4
 _BACKWARD_ELEMENTS = 16
-_UNALIGNED_ELEMENTS = 16
+_UNALIGNED_ELEMENTS = 12
 
 # V2 covers about this many contiguous bytes of one head before it moves to the next head.
 _V2_TILE_BYTES = 2048

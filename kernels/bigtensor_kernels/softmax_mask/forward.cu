@@ -1,6 +1,6 @@
 // y = softmax(x + mask) over keys, in float32. A row that is all -inf gives NaN.
 //
-// x and y are (batch, heads, queries, keys), mask is (batch, 1, queries, keys); y may be x. One team
+// x and y are (batch, heads, queries, keys), mask is (batch, 1, queries, keys); y may be x. A team
 // holds one piece of a row in registers, PACKS packs of N elements per lane. N > 1 needs every row
 // of every tensor to be 16-byte aligned. V1 and V2 differ only in how a team finds its piece.
 //
@@ -13,8 +13,7 @@
 
 template <class Offset>
 struct Place {
-    Offset row;
-    Offset piece;
+    Offset slot;  // in the workspace: the piece's number in step 1, the row's in step 3
     Offset offset;
     Offset mask_offset;
     int length;  // zero for a spare team
@@ -29,22 +28,21 @@ __device__ __forceinline__ void softmax_piece(const T* x, const Mask* mask, T* y
     mask += place.mask_offset;
     const auto column = [](int pack) { return (pack * lanes() + lane()) * N; };
 
-    // Lanes past the end load the piece's first pack again, and discard it. With no branch around
-    // the loads they are all in flight at once.
+    // A pack past the end is the piece's first pack again, which cannot change the peak and is left
+    // out of the total. With no branch around the loads, they are all in flight at once.
     float z[PACKS][N];
 #pragma unroll
     for (int p = 0; p < PACKS; ++p) {
-        const bool inside = column(p) < place.length;
-        const int col = inside ? column(p) : 0;
+        const int col = column(p) < place.length ? column(p) : 0;
         const auto scores = load_aligned<N, Reuse::once>(x + col);
         const auto masks = load_aligned<N, Reuse::again>(mask + col);
 #pragma unroll
-        for (int i = 0; i < N; ++i) z[p][i] = inside ? scores[i] + masks[i] : -infinity();
+        for (int i = 0; i < N; ++i) z[p][i] = scores[i] + masks[i];
     }
 
     float peak = -infinity();
     if (row_sums) {
-        peak = row_sums[2 * static_cast<Index>(place.row)];
+        peak = row_sums[2 * static_cast<Index>(place.slot)];
     } else {
 #pragma unroll
         for (int p = 0; p < PACKS; ++p) {
@@ -59,22 +57,23 @@ __device__ __forceinline__ void softmax_piece(const T* x, const Mask* mask, T* y
 #pragma unroll
     for (int p = 0; p < PACKS; ++p) {
 #pragma unroll
-        for (int i = 0; i < N; ++i) {
-            z[p][i] = exp_flushing(z[p][i] - shift);
-            total += z[p][i];
-        }
+        for (int i = 0; i < N; ++i) z[p][i] = exp_flushing(z[p][i] - shift);
+        float pack_total = z[p][0];
+#pragma unroll
+        for (int i = 1; i < N; ++i) pack_total += z[p][i];
+        total += column(p) < place.length ? pack_total : 0.0f;
     }
-    total = row_sums ? row_sums[2 * static_cast<Index>(place.row) + 1] : team_reduce<Sum>(total);
+    total = row_sums ? row_sums[2 * static_cast<Index>(place.slot) + 1] : team_reduce<Sum>(total);
 
     if (piece_sums) {
         if (place.length > 0 && lane() == 0) {
-            const Index slot = static_cast<Index>(place.row) * pieces + place.piece;
-            piece_sums[slot] = peak;
-            piece_sums[rows * pieces + slot] = total;
+            piece_sums[place.slot] = peak;
+            piece_sums[rows * pieces + place.slot] = total;
         }
         return;
     }
 
+    // In place, a spare team may read a row that its owner is overwriting, but it stores nothing.
     const float scale = __fdividef(1.0f, total);
 #pragma unroll
     for (int p = 0; p < PACKS; ++p) {
@@ -105,8 +104,9 @@ __global__ void __launch_bounds__(MAX_BLOCK_THREADS)
     const int offset = row * keys + first;
     const int mask_offset = (batch * queries + query) * keys + first;
     const int length = dealt_query < queries ? piece_length(keys, first, piece_keys) : 0;
+    const int slot = piece_sums ? row * pieces + piece : row;
     softmax_piece<N, PACKS>(x, mask, y, piece_sums, row_sums, rows, pieces,
-                            Place<int>{row, piece, offset, mask_offset, length});
+                            Place<int>{slot, offset, mask_offset, length});
 }
 
 // Splits the fastest-varying coordinate, which runs over `extent`, off a flat index.
@@ -142,8 +142,9 @@ __global__ void __launch_bounds__(MAX_BLOCK_THREADS)
     const Index offset = row * keys + first;
     const Index mask_offset = (batch * queries + query) * keys + first;
     const int length = exists ? piece_length(keys, first, piece_keys) : 0;
+    const Index slot = piece_sums ? row * pieces + piece : row;
     softmax_piece<N, PACKS>(x, mask, y, piece_sums, row_sums, rows, pieces,
-                            Place<Index>{row, piece, offset, mask_offset, length});
+                            Place<Index>{slot, offset, mask_offset, length});
 }
 
 // row_sums[row] = (peak, total) of the whole row, from those of its pieces. One team per row.
