@@ -1,0 +1,54 @@
+"""Find the bugs GPU kernels have only on big tensors.
+
+pytest imports this package in every run, so each name is loaded on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._declare.decorators import op
+    from ._declare.specs import bools, dim, floats, indices, ints, tol
+    from ._launch.cuda import cuda
+    from ._launch.target import as_tensor, device, empty, zeros
+    from ._reference.passes import merge, positions
+    from ._sizes import cdiv
+    from ._tensor import Tensor
+
+__all__ = [
+    "Tensor",
+    "as_tensor",
+    "bools",
+    "cdiv",
+    "cuda",
+    "device",
+    "dim",
+    "empty",
+    "floats",
+    "indices",
+    "ints",
+    "merge",
+    "op",
+    "positions",
+    "tol",
+    "zeros",
+]
+
+_HOMES = {
+    "_declare.decorators": ("op",),
+    "_declare.specs": ("bools", "dim", "floats", "indices", "ints", "tol"),
+    "_launch.cuda": ("cuda",),
+    "_launch.target": ("as_tensor", "device", "empty", "zeros"),
+    "_reference.passes": ("merge", "positions"),
+    "_sizes": ("cdiv",),
+    "_tensor": ("Tensor",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _HOMES.items():
+            if name in names:
+                value = globals()[name] = getattr(import_module(f".{module}", __name__), name)
+                return value
+        raise AttributeError(f"module 'bigtensor' has no attribute {name!r}")

@@ -1,0 +1,80 @@
+"""The GPU as a backend."""
+
+import gc
+import sys
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..._errors import KernelFault, require
+from ..._inputs.placement import Placement
+from ..._records import Finding, Kind
+from ..._reference.source import Source
+from ..base import Backend, TooLarge
+from .arena import Arena
+from .driver import cupy, current_gpu
+from .engine import GpuEngine
+from .nvml import Card
+from .run import GpuRun
+
+_FAULTS: dict[int, tuple[Kind, str]] = {
+    700: ("illegal_access", "an address left the allocation, as a 32-bit offset that wraps does"),
+    716: ("misaligned", "a vector access assumes an alignment that this width or pointer lacks"),
+    702: ("timeout", "the driver's watchdog stopped the kernel"),
+    719: ("crash", "a trap, or an exception on the device"),
+    710: ("crash", "an assert in the kernel failed; its message is in the captured output"),
+}
+
+
+class GpuBackend(Backend):
+    name = "gpu"
+
+    def __init__(self) -> None:
+        self.gpu = current_gpu()
+        self.device = self.gpu.device
+        self.engine = GpuEngine(self.gpu)
+        cuda_device = cupy.cuda.Device(self.gpu.index)
+        cuda_device.synchronize()
+        driver = require("cuda.bindings.driver", "identifying the GPU", "cuda-bindings")
+        raw_uuid = bytes(driver.cuDeviceGetUuid(driver.cuDeviceGet(self.gpu.index)[1])[1].bytes)
+        self.card = Card.find(str(uuid.UUID(bytes=raw_uuid)), cuda_device.pci_bus_id)
+        self._arena = Arena(self.card)
+
+    def identity(self) -> dict[str, Any]:
+        return {**super().identity(), **self.card.identity(), "cupy": cupy.__version__}
+
+    def start(self, source: Source, placements: Sequence[Placement], frugal: bool) -> GpuRun:
+        torch = sys.modules.get("torch")
+        if (
+            torch is not None
+            and torch.cuda.is_initialized()
+            and torch.cuda.memory_reserved() > 2**30
+        ):
+            torch.cuda.empty_cache()
+        pool = cupy.get_default_memory_pool()
+        if pool.total_bytes() > 2**32:
+            gc.collect()
+            pool.free_all_blocks()
+        slots = self._arena.admit(placements, frugal)
+        placed = list(zip(placements, slots, strict=True))
+        return GpuRun(self.gpu, source, self._arena.address, placed)
+
+    def seconds_on_device(self, work: Callable[[], object]) -> float:
+        start, stop = cupy.cuda.Event(), cupy.cuda.Event()
+        start.record()
+        work()
+        stop.record()
+        stop.synchronize()
+        return cupy.cuda.get_elapsed_time(start, stop) / 1000
+
+    def diagnose(self, error: Exception) -> Exception:
+        """Asks the device itself, since every library words a dead context differently."""
+        try:
+            cupy.cuda.runtime.deviceSynchronize()
+        except cupy.cuda.runtime.CUDARuntimeError as sticky:
+            self.poisoned = True
+            kind, cause = _FAULTS.get(sticky.status, _FAULTS[719])
+            return KernelFault(Finding(kind, f"the GPU stopped with {sticky}", cause))
+        if isinstance(error, MemoryError) or "out of memory" in str(error).lower():
+            return TooLarge(f"the GPU ran out of memory: {str(error).partition('. ')[0]}")
+        return error

@@ -1,0 +1,151 @@
+"""Launching compiled programs through CuPy. This alone serves launches made outside a test."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ..._dtypes import BFLOAT16, DType, as_dtype, bits_dtype
+from ..._errors import UsageError, require
+from ..._launch.devices import DEFAULT_SHARED_BYTES, Device
+from ..._launch.program import Launch, Program
+from ..._launch.target import Target
+from ..._tensor import Tensor
+
+cupy = require("cupy", "launching on a GPU", "'pytest-bigtensor[cuda13]' (or [cuda12])")
+
+_NUM_REGS, _MAX_DYNAMIC_SHARED = 4, 8
+_DLPACK_CUDA = (2, 13)
+
+
+@dataclass
+class _Loaded:
+    function: Any
+    registers: int
+    shared_allowed: int
+
+
+def array_at(tensor: Tensor, dtype: DType, owner: object) -> Any:
+    """The tensor's memory as a CuPy array of `dtype`, which has the same item size."""
+    if tensor.size == 0:
+        return cupy.empty(tensor.shape, dtype)
+    strides = [tensor.stride(axis) * dtype.itemsize for axis in range(tensor.ndim)]
+    reach = sum((size - 1) * abs(step) for size, step in zip(tensor.shape, strides, strict=True))
+    memory = cupy.cuda.UnownedMemory(tensor._address, reach + dtype.itemsize, owner)
+    pointer = cupy.cuda.MemoryPointer(memory, 0)
+    return cupy.ndarray(tensor.shape, dtype, pointer, None if tensor.is_contiguous() else strides)
+
+
+def bits_of(tensor: Tensor) -> Any:
+    return array_at(tensor, bits_dtype(tensor.dtype), tensor)
+
+
+def to_host(tensor: Tensor) -> np.ndarray:
+    return bits_of(tensor).get().view(tensor.dtype)
+
+
+class _Owned:
+    """Keeps the array behind a tensor alive."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+
+    def to_host(self, tensor: Tensor) -> np.ndarray:
+        return to_host(tensor)
+
+    def native(self, tensor: Tensor) -> Any:
+        array = self.array
+        same = (array.data.ptr, array.shape) == (tensor._address, tensor.shape)
+        if same and array.dtype == tensor.dtype and tensor.is_contiguous():
+            return array
+        return array_at(tensor, tensor.dtype, self)
+
+    def note_escape(self) -> None:
+        pass
+
+
+class Gpu(Target):
+    def __init__(self, index: int) -> None:
+        self.index = index
+        properties = cupy.cuda.runtime.getDeviceProperties(index)
+        self.device = Device(
+            name=properties["name"].decode(),
+            arch=properties["major"] * 10 + properties["minor"],
+            sm_count=properties["multiProcessorCount"],
+            threads_per_sm=properties["maxThreadsPerMultiProcessor"],
+            blocks_per_sm=properties["maxBlocksPerMultiProcessor"],
+            shared_per_sm=properties["sharedMemPerMultiprocessor"],
+            shared_per_block_optin=properties["sharedMemPerBlockOptin"],
+            l2_bytes=properties["l2CacheSize"],
+        )
+        self._loaded: WeakKeyDictionary[Program, _Loaded] = WeakKeyDictionary()
+
+    def _load(self, program: Program) -> _Loaded:
+        if program not in self._loaded:
+            module = cupy.cuda.function.Module()
+            try:
+                module.load(program.cubin or program.ptx.encode() + b"\0")
+            except cupy.cuda.driver.CUDADriverError as error:
+                if error.status not in (200, 209, 218, 222):  # the image, not the context
+                    raise
+                raise UsageError(f"the driver cannot load {program.path!r}: {error}") from None
+            function = module.get_function(program.entry)
+            registers = cupy.cuda.driver.funcGetAttribute(_NUM_REGS, function.ptr)
+            allowed = DEFAULT_SHARED_BYTES - program.static_shared_bytes
+            self._loaded[program] = _Loaded(function, registers, allowed)
+        return self._loaded[program]
+
+    def registers(self, program: Program) -> int:
+        return self._load(program).registers
+
+    def execute(self, launch: Launch) -> None:
+        loaded = self._load(launch.program)
+        if launch.shared_bytes > loaded.shared_allowed:
+            pointer = loaded.function.ptr
+            cupy.cuda.driver.funcSetAttribute(pointer, _MAX_DYNAMIC_SHARED, launch.shared_bytes)
+            loaded.shared_allowed = launch.shared_bytes
+        # CuPy passes a NumPy array of one element by value, whatever its item size.
+        arguments = tuple(
+            np.frombuffer(argument.data, f"V{len(argument.data)}") for argument in launch.arguments
+        )
+        loaded.function(
+            launch.grid, launch.block, arguments, launch.shared_bytes, None, launch.cooperative
+        )
+
+    def allocate(self, shape: tuple[int, ...], dtype: DType, zeroed: bool) -> Tensor:
+        array = cupy.empty(shape, dtype)
+        if zeroed and array.size:
+            array.data.memset_async(0, array.nbytes)
+        return Tensor(_Owned(array), array.data.ptr, shape, dtype)
+
+    def adopt(self, array: Any) -> Tensor:
+        if not isinstance(array, cupy.ndarray):
+            if array.__dlpack_device__()[0] not in _DLPACK_CUDA:
+                raise TypeError(f"expected an array on the GPU, but this {type(array)} is not")
+            array = cupy.from_dlpack(array.detach() if hasattr(array, "detach") else array)
+        if array.size and array.device.id != self.index:
+            raise ValueError(f"the array is on GPU {array.device.id}, not the current {self.index}")
+        dtype = as_dtype(array.dtype)
+        strides = [stride // dtype.itemsize for stride in array.strides]
+        return Tensor(_Owned(array), array.data.ptr, array.shape, dtype, strides)
+
+    def export(self, tensor: Tensor, framework: str) -> Any:
+        if framework == "cupy":
+            return array_at(tensor, tensor.dtype, tensor)
+        torch = require("torch", "framework='torch'")
+        if tensor.dtype == BFLOAT16:
+            as_integers = array_at(tensor, np.dtype(np.int16), tensor)
+            return torch.from_dlpack(as_integers).view(torch.bfloat16)
+        return torch.from_dlpack(array_at(tensor, tensor.dtype, tensor))
+
+
+_gpu_at = cache(Gpu)
+
+
+def current_gpu() -> Gpu:
+    try:
+        return _gpu_at(cupy.cuda.runtime.getDevice())
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        raise UsageError(f"outside a test, kernels need a GPU, and CUDA says: {error}") from None

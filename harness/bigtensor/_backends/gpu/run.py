@@ -1,0 +1,179 @@
+"""One run of one shape on the GPU."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any, Literal
+
+import numpy as np
+
+from ..._dtypes import DType
+from ..._inputs.placement import OUTPUT_GUARD, POISON, Placement
+from ..._launch.program import Launch, Program
+from ..._records import Finding
+from ..._reference.engine import Array, Box
+from ..._reference.source import Source
+from ..._reference.windows import flat_index, slices_of
+from ..._tensor import Address, Tensor, contiguous_strides
+from ..base import Damage, Run
+from .arena import Slot
+from .driver import Gpu, bits_of, cupy, to_host
+from .helpers import first_of, launch_helper, recipe_struct
+
+_WORKSPACE_GUARD_BYTES = 4096
+
+
+class GpuRun(Run):
+    def __init__(
+        self, gpu: Gpu, source: Source, base: int, placed: Sequence[tuple[Placement, Slot]]
+    ) -> None:
+        super().__init__(gpu.device)
+        self._gpu = gpu
+        self._source = source
+        self._placed = [(place, slot, base) for place, slot in placed]
+        self._workspaces: list[Any] = []
+        # While timing, workspace is handed out as it would be in production.
+        self.guards_workspace = True
+        for place, slot in placed:
+            tensor = Tensor(self, base + slot.start, place.shape, place.dtype, place.strides)
+            self.tensors[place.name] = tensor
+            self._lay_guards(place, slot, base)
+            if place.is_input:
+                self._fill(place, tensor)
+
+    def _write_guard(self, start: int, stop: int, pattern: int) -> None:
+        count = stop - start
+        launch_helper(self._gpu, "write_guard", (count + 15) // 16, Address(start), count, pattern)
+
+    def _lay_guards(self, place: Placement, slot: Slot, base: int) -> None:
+        self._write_guard(base + slot.front, base + slot.start, place.guard)
+        self._write_guard(base + slot.stop, base + slot.back, place.guard)
+        if not place.is_dense:
+            self._write_guard(base + slot.start, base + slot.stop, place.guard)
+            if not place.is_input:
+                self._fill_pattern(self.tensors[place.name], POISON)
+        elif not place.is_input:
+            self._write_guard(base + slot.start, base + slot.stop, POISON)
+
+    def _fill_pattern(self, tensor: Tensor, pattern: int) -> None:
+        """Repeats a 16-bit pattern over a strided tensor's elements alone."""
+        bits = bits_of(tensor)
+        if tensor.dtype.itemsize > 1:
+            bits[...] = np.full(4, pattern, np.uint16).view(bits.dtype)[0]
+            return
+        parity = cupy.asarray(tensor._address % 2, np.uint8)
+        for axis, size in enumerate(tensor.shape):
+            parity = parity[..., None] ^ (cupy.arange(size) * tensor.stride(axis) % 2 == 1)
+        bits[...] = cupy.where(parity, np.uint8(pattern >> 8), np.uint8(pattern & 0xFF))
+
+    def _is_plain(self, place: Placement) -> bool:
+        return place.is_dense and place.name not in self._source.op.derived
+
+    def _fill(self, place: Placement, tensor: Tensor) -> None:
+        source = self._source
+        if self._is_plain(place):
+            recipe = recipe_struct(source.recipes[place.name])
+            launch_helper(self._gpu, "fill", place.size, tensor, place.size, recipe)
+            return
+        bits = bits_of(tensor)
+        for box, window in source.windows_of(place.name):
+            bits[slices_of(box)] = source.bits(place.name, window)
+
+    def allocate(self, shape: tuple[int, ...], dtype: DType, zeroed: bool) -> Tensor:
+        if not self.guards_workspace:
+            return self._gpu.allocate(shape, dtype, zeroed)
+        size, guard = prod(shape) * dtype.itemsize, _WORKSPACE_GUARD_BYTES
+        memory = cupy.cuda.alloc(size + 2 * guard)
+        self._workspaces.append(memory)
+        name = f"workspace {len(self._workspaces)}"
+        place = Placement(name, shape, dtype, contiguous_strides(shape), 0, False, True)
+        self._placed.append((place, Slot(0, guard, guard + size, size + 2 * guard), memory.ptr))
+        self._write_guard(memory.ptr, memory.ptr + size + 2 * guard, OUTPUT_GUARD)
+        self._write_guard(memory.ptr + guard, memory.ptr + guard + size, 0 if zeroed else POISON)
+        return Tensor(self, memory.ptr + guard, shape, dtype)
+
+    def execute(self, launch: Launch) -> None:
+        self._gpu.execute(launch)
+
+    def registers(self, program: Program) -> int:
+        return self._gpu.registers(program)
+
+    def adopt(self, array: Any) -> Tensor:
+        return self._gpu.adopt(array)
+
+    def export(self, tensor: Tensor, framework: str) -> Any:
+        self.note_escape()
+        return self._gpu.export(tensor, framework)
+
+    def to_host(self, tensor: Tensor) -> np.ndarray:
+        return to_host(tensor)
+
+    def repeats_worth_making(self) -> int:
+        return 1 if max(tensor.size for tensor in self.tensors.values()) > 2**26 else 4
+
+    def settle(self, outputs: Sequence[Tensor]) -> None:
+        # Queued at once on the caller's stream, these see what the caller's next kernel would.
+        early = [self._start_fingerprint(tensor) for tensor in outputs]
+        cupy.cuda.runtime.deviceSynchronize()
+        late = [self._start_fingerprint(tensor) for tensor in outputs]
+        if any(a.item() != b.item() for a, b in zip(early, late, strict=True)):
+            message = "an output was still changing after the test function's stream had finished"
+            cause = "work was left on another stream; make the current stream wait for it"
+            self.findings.append(Finding("unfinished", message, cause))
+
+    def _start_fingerprint(self, tensor: Tensor) -> Array:
+        bits, total = cupy.asarray(bits_of(tensor), order="C"), cupy.zeros((), np.uint64)
+        count = bits.nbytes
+        launch_helper(self._gpu, "fingerprint", (count + 15) // 16, bits, count, total)
+        return total
+
+    def fingerprint(self, tensor: Tensor) -> int:
+        return self._start_fingerprint(tensor).item()
+
+    def read(self, tensor: Tensor, box: Box) -> Array:
+        return cupy.asarray(bits_of(tensor[slices_of(box)]), order="C")
+
+    def damage(self) -> list[Damage]:
+        found = []
+        for place, slot, base in self._placed:
+            if place.is_input and not place.is_output:
+                found.append(self._changed_input(place))
+            first = base + slot.start
+            found.append(self._overwritten(place, "guard", first, slot.front - slot.start, 0))
+            size = slot.stop - slot.start
+            found.append(self._overwritten(place, "guard", first, size, slot.back - slot.start))
+            if not place.is_dense:
+                self._fill_pattern(self.tensors[place.name], place.guard)
+                found.append(self._overwritten(place, "gap", first, 0, size))
+        return [damage for damage in found if damage.count]
+
+    def _overwritten(
+        self, place: Placement, where: Literal["guard", "gap"], first: int, start: int, stop: int
+    ) -> Damage:
+        """Scans the bytes from `start` to `stop`, counted from the address of the first element."""
+        itemsize, size = place.dtype.itemsize, stop - start
+        arguments = Address(first + start), size, place.guard, itemsize
+        count, at = self._mismatches("find_overwritten", (size + 15) // 16, *arguments)
+        return Damage(place.name, where, (start + at) // itemsize, count)
+
+    def _mismatches(self, kernel: str, threads: int, *arguments: Any) -> tuple[int, int]:
+        found = cupy.zeros(2, np.uint64)
+        launch_helper(self._gpu, kernel, threads, *arguments, found)
+        count, inverted = found.get().tolist()
+        return count, first_of(inverted)
+
+    def _changed_input(self, place: Placement) -> Damage:
+        source, tensor = self._source, self.tensors[place.name]
+        if self._is_plain(place):
+            recipe = recipe_struct(source.recipes[place.name])
+            count, first = self._mismatches("find_changed", place.size, tensor, place.size, recipe)
+            return Damage(place.name, "input", first, count)
+        count, first = 0, place.size
+        for box, window in source.windows_of(place.name):
+            changed = self.read(tensor, box) != source.bits(place.name, window)
+            if changed.any():
+                first = min(first, flat_index(box, int(changed.argmax()), place.shape))
+                count += int(changed.sum())
+        return Damage(place.name, "input", first, count)
+
+    def close(self) -> None:
+        self._workspaces.clear()

@@ -1,0 +1,50 @@
+"""Device time, with the host's overhead and the cache's warmth kept out of it."""
+
+import time
+from collections.abc import Callable
+from functools import cache
+from statistics import median
+
+from .backend import GpuBackend
+from .driver import cupy
+from .helpers import launch_helper
+
+_CYCLES_PER_SECOND = 2e9
+_LONGEST_HEAD_START_SECONDS = 0.02
+_COPY_BYTES = 2**31
+
+
+class Stopwatch:
+    def __init__(self, backend: GpuBackend, cold_cache: bool = True) -> None:
+        self._backend = backend
+        self._evictor = cupy.zeros(2 * backend.device.l2_bytes if cold_cache else 0, "u1")
+        self._sink = cupy.zeros((), "u8")
+        self._host_seconds = 0.0
+
+    def __call__(self, work: Callable[[], object]) -> float:
+        gpu, size = self._backend.gpu, self._evictor.size
+        # Evicting by reading leaves no dirty lines to be written back during the timed work.
+        launch_helper(gpu, "fingerprint", size // 16, self._evictor, size, self._sink)
+        # The device idles here while the host queues the work, so Python's time is not counted.
+        head_start = min(2 * self._host_seconds + 1e-4, _LONGEST_HEAD_START_SECONDS)
+        launch_helper(gpu, "spin", 1, int(head_start * _CYCLES_PER_SECOND))
+
+        def queue() -> None:
+            start = time.perf_counter()
+            work()
+            self._host_seconds = time.perf_counter() - start
+
+        return self._backend.seconds_on_device(queue)
+
+
+@cache
+def copy_bytes_per_second(backend: GpuBackend) -> float:
+    """Read plus written, by a device-to-device copy."""
+    size = min(_COPY_BYTES, cupy.cuda.runtime.memGetInfo()[0] // 4)
+    source, target = cupy.empty(size, "u1"), cupy.empty(size, "u1")
+    source.data.memset_async(0x5A, size)
+    stopwatch = Stopwatch(backend)
+    times = [
+        stopwatch(lambda: target.data.copy_from_device_async(source.data, size)) for _ in range(9)
+    ]
+    return 2 * size / median(times)

@@ -1,0 +1,42 @@
+"""A workspace that notes launches and executes nothing, at any size."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._dtypes import DType
+from .._errors import NotReached
+from .._inputs.placement import Placement
+from .._launch.devices import Device
+from .._launch.program import Launch
+from .._tensor import Tensor
+from .base import Workspace
+
+_SPACING = 2**44
+
+
+class Recorder(Workspace):
+    def __init__(self, device: Device, placements: Sequence[Placement]) -> None:
+        super().__init__(device)
+        self._zeroed: list[bool] = []
+        for place in placements:
+            address = self._reserve(zeroed=False) + place.offset * place.dtype.itemsize
+            self.tensors[place.name] = Tensor(
+                self, address, place.shape, place.dtype, place.strides
+            )
+
+    def _reserve(self, zeroed: bool) -> int:
+        self._zeroed.append(zeroed)
+        return len(self._zeroed) * _SPACING
+
+    def allocate(self, shape: tuple[int, ...], dtype: DType, zeroed: bool) -> Tensor:
+        return Tensor(self, self._reserve(zeroed), shape, dtype)
+
+    def execute(self, launch: Launch) -> None:
+        pass
+
+    def to_host(self, tensor: Tensor) -> np.ndarray:
+        """An error flag reads as never raised; any other data cannot be made up."""
+        if self._zeroed[tensor._address // _SPACING - 1] and tensor.size <= 1024:
+            return np.zeros(tensor.shape, tensor.dtype)
+        raise NotReached("the launcher reads tensor data, so its launches cannot be recorded")

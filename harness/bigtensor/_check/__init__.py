@@ -1,0 +1,1 @@
+"""Compares what a kernel did with what it should have done."""

@@ -1,0 +1,222 @@
+"""Compares outputs with the reference, tile by tile."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._backends.base import Run
+from .._declare.specs import Tolerance
+from .._dtypes import is_float
+from .._errors import NotReached
+from .._records import Finding
+from .._reference.engine import Allowance, Array, Box, Tally
+from .._reference.reference import OutputGroup, output_groups
+from .._reference.source import Source
+from .._reference.values import Arithmetic
+from .._reference.windows import Window, box_of, flat_index
+from .._tensor import Tensor
+from .mismatch import Mismatch
+from .tolerance import allowance_for, unit_roundoff
+
+_MOST_DRAWS = 8
+# A tile is rerun with noise until it uses no more of its allowance than this. Rounding the
+# result alone takes up to half.
+_COMFORTABLE_SHARE = 0.6
+_PROBE_TILE_ELEMENTS = 2**13
+_PROBE_TILES = 48
+
+
+@dataclass
+class Accuracy:
+    findings: list[Finding] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    compared: int = 0
+    worst_share: float | None = None
+
+
+@dataclass(frozen=True)
+class _Part:
+    """One output's share of a tile. In a probe, `picks` are the only elements that are known."""
+
+    name: str
+    tile: Window
+    box: Box
+    picks: np.ndarray | None = None
+
+    def select(self, array: Array) -> Array:
+        return array if self.picks is None else array.reshape(-1)[self.picks]
+
+
+class AccuracyCheck:
+    def __init__(
+        self,
+        run: Run,
+        source: Source,
+        outputs: Mapping[str, Tensor],
+        tolerance: Mapping[str, Tolerance],
+        exact: frozenset[str],
+    ) -> None:
+        """`exact` names the outputs whose sums involve no rounding on these inputs."""
+        self._run = run
+        self._outputs = outputs
+        self._tolerance = tolerance
+        self._exact = exact
+        self._engine = source.engine
+        self._unit = unit_roundoff(source.op, source.problem.dtype)
+        self._known = {name: run.known_elements(tensor) for name, tensor in outputs.items()}
+        self._is_probe = any(known is not None for known in self._known.values())
+        self._source = source.in_tiles_of(_PROBE_TILE_ELEMENTS) if self._is_probe else source
+        self._result = Accuracy()
+
+    def __call__(self) -> Accuracy:
+        for group in output_groups(self._source):
+            try:
+                self._check_group(group)
+            except NotReached:
+                if not self._is_probe:
+                    raise
+        return self._result
+
+    def _check_group(self, group: OutputGroup) -> None:
+        """All tiles are queued before any result is read, so the device is never left waiting."""
+        arithmetic, started, parts = Arithmetic(self._engine), [], []
+        for tile_parts in self._tiles(group):
+            expected = group.evaluate(tile_parts[0].tile, arithmetic)
+            for part in tile_parts:
+                allowance = self._allowance(group, part.name, arithmetic)
+                started.append(self._compare(part, expected[part.name], None, allowance))
+                parts.append(part)
+            if len(parts) == len(tile_parts):
+                self._warn_if_constant(expected)
+            del expected
+        tallies = list(zip(parts, self._engine.collect(started), strict=True))
+        for name in group.names:
+            own = [(part, tally) for part, tally in tallies if part.name == name]
+            if own:
+                self._judge(group, own, self._allowance(group, name, arithmetic))
+
+    def _allowance(self, group: OutputGroup, name: str, arithmetic: Arithmetic) -> Allowance:
+        tolerance = self._tolerance.get(name, Tolerance())
+        dtype = self._outputs[name].dtype
+        return allowance_for(dtype, self._unit, group.longest_sum(arithmetic), tolerance)
+
+    def _compare(
+        self, part: _Part, expected: Array, spread: Array, allowance: Allowance, bad: Array = None
+    ) -> Any:
+        got = part.select(self._run.read(self._outputs[part.name], part.box))
+        spread = None if spread is None else part.select(spread)
+        return self._engine.compare(got, part.select(expected), spread, allowance, bad)
+
+    def _tiles(self, group: OutputGroup) -> Iterator[list[_Part]]:
+        specs = self._source.op.outputs
+        affordable = self._engine.pass_elements // group.tile_cost
+        if not self._is_probe:
+            for _, tile in zip(range(affordable), group.tiles(), strict=False):
+                yield [_Part(name, tile, box_of(specs[name], tile)) for name in group.names]
+            return
+        for name in group.names:
+            for part in self._known_parts(group, name, min(affordable // 4, _PROBE_TILES)):
+                yield [part]
+
+    def _known_parts(self, group: OutputGroup, name: str, most: int) -> Iterator[_Part]:
+        spec, shape, known = (
+            self._source.op.outputs[name],
+            self._outputs[name].shape,
+            self._known[name],
+        )
+        known = np.arange(self._outputs[name].size) if known is None else known
+        if not known.size:
+            return
+        coordinates = np.unravel_index(known, shape) if shape else ()
+        tile_ids = np.zeros(known.size, np.int64)
+        for axis, along, size in zip(spec.axes, coordinates, shape, strict=True):
+            if axis in group.tile_steps:
+                tile_ids = tile_ids * size + along // group.tile_steps[axis]
+        distinct, firsts = np.unique(tile_ids, return_index=True)
+        # Evenly spread, and always the last, which lies furthest past any boundary.
+        for rank in np.unique(np.linspace(distinct.size - 1, 0, most).astype(int)):
+            corner = [int(along[firsts[rank]]) for along in coordinates]
+            tile = group.tile_at(dict(zip(spec.axes, corner, strict=True)))
+            box, inside = box_of(spec, tile), tile_ids == distinct[rank]
+            picks = np.zeros(int(inside.sum()), np.int64)
+            for along, span in zip(coordinates, box, strict=True):
+                picks = picks * len(span) + along[inside] - span.start
+            yield _Part(name, tile, box, picks)
+
+    def _judge(
+        self, group: OutputGroup, tallies: list[tuple[_Part, Tally]], allowance: Allowance
+    ) -> None:
+        name, result = tallies[0][0].name, self._result
+        tensor, spec = self._outputs[name], self._source.op.outputs[name]
+        mismatch, zeros_would_fail = Mismatch(name, spec, tensor), False
+        # Whether zeros would pass a long sum depends on its conditioning, so that is measured.
+        must_measure = group.is_long_sum and name not in self._exact
+        for part, tally in tallies:
+            if tally.worst_share > _COMFORTABLE_SHARE or tally.unwritten or must_measure:
+                tally = self._refine(group, part, tally, allowance, mismatch)
+                must_measure = False
+            result.compared += part.picks.size if part.picks is not None else _size(part.box)
+            result.worst_share = max(result.worst_share or 0.0, tally.worst_share)
+            zeros_would_fail |= tally.zeros_would_fail
+        if mismatch.count:
+            result.findings.append(mismatch.finding(self._source, sampled=self._is_probe))
+        elif not zeros_would_fail:
+            result.warnings.append(f"{name}: all zeros would have passed")
+
+    def _refine(
+        self,
+        group: OutputGroup,
+        part: _Part,
+        tally: Tally,
+        allowance: Allowance,
+        mismatch: Mismatch,
+    ) -> Tally:
+        """Widens the allowance by each element's conditioning, then notes what still fails."""
+        engine, xp = self._engine, self._engine.xp
+        expected = group.evaluate(part.tile, Arithmetic(engine))[part.name]
+        spread = None
+        for draw in range(
+            1, _MOST_DRAWS + 1 if allowance.gain and is_float(allowance.dtype) else 0
+        ):
+            if tally.unwritten and not tally.wrong:
+                break
+            noise = Arithmetic(engine, self._unit, draw, part.name in self._exact)
+            noisy = group.evaluate(part.tile, noise)[part.name]
+            spread = engine.widen_spread(spread, noisy, expected)
+            before = tally
+            (tally,) = engine.collect([self._compare(part, expected, spread, allowance)])
+            # Once the output is known to be wrong, more draws could only adjust the count.
+            settled = mismatch.count and tally.wrong > 0.99 * before.wrong
+            if tally.worst_share <= _COMFORTABLE_SHARE or settled:
+                break
+        if tally.wrong or tally.unwritten:
+            bad = xp.zeros(part.select(expected).size, bool)
+            engine.collect([self._compare(part, expected, spread, allowance, bad)])
+            self._note(part, tally, bad, expected, mismatch)
+        return tally
+
+    def _note(
+        self, part: _Part, tally: Tally, bad: Array, expected: Array, mismatch: Mismatch
+    ) -> None:
+        engine, tensor = self._engine, self._outputs[part.name]
+        sample = np.unique(np.random.default_rng(0).integers(0, bad.size, 4096))
+        sample = np.append(tally.first, sample[engine.to_host(bad[engine.xp.asarray(sample)])])
+        in_box = sample if part.picks is None else part.picks[sample]
+        first = int(in_box[0])
+        got_bits = engine.to_host(self._run.read(tensor, part.box).reshape(-1)[first : first + 1])
+        flat = flat_index(part.box, in_box, tensor.shape)
+        mismatch.add(tally, np.atleast_1d(flat), got_bits, expected.reshape(-1)[first].item())
+
+    def _warn_if_constant(self, expected: Mapping[str, Array]) -> None:
+        for name, values in expected.items():
+            sample = self._engine.to_host(values.reshape(-1)[:4096])
+            if sample.size >= 16 and sample.dtype.kind == "f" and np.isfinite(sample).all():
+                sizes = np.abs(sample)
+                if np.ptp(sizes) < 1e-6 * sizes.max():
+                    self._result.warnings.append(f"{name}: the reference is nearly constant")
+
+
+def _size(box: Box) -> int:
+    return int(np.prod([len(span) for span in box], dtype=np.int64))

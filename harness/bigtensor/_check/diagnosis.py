@@ -1,0 +1,91 @@
+"""Guesses at a cause from where the errors lie and what kind of case showed them."""
+
+from math import isfinite
+
+import numpy as np
+
+from .._backends.base import Damage
+from .._declare.specs import TensorSpec
+from .._records import Finding, Kind
+from .._reference.source import Source
+from .._sizes import format_count, format_dims
+from .._tensor import Tensor
+
+_BY_PATTERN = {
+    "positive": "an accumulator that is too narrow or sums too many terms in a row; use float32 "
+    "and add in a tree or with compensation",
+    "cancelling": "partial sums rounded to a narrow dtype before they are combined",
+    "exact": "an element lost or counted twice: these integer inputs sum exactly in any order",
+    "large": "an intermediate overflows, such as exp without subtracting the maximum",
+    "tiny": "small values lost to an added epsilon, a clamp or a narrow intermediate",
+    "masked": "a run of -inf gives (-inf) - (-inf); guard the running maximum",
+}
+
+
+def element_name(name: str, spec: TensorSpec, shape: tuple[int, ...], flat: int) -> str:
+    coordinates = zip(spec.axes, np.unravel_index(flat, shape) if shape else (), strict=True)
+    named = [str(at) if axis.isdigit() else format_dims({axis: at}) for axis, at in coordinates]
+    return f"{name}[{', '.join(named)}]" if named else name
+
+
+def likely_cause(
+    kind: Kind, source: Source, tensor: Tensor, first: int, count: int, got: float
+) -> str:
+    problem = source.problem
+    pattern = problem.values.partition("_")[0]
+    if any(layout.endswith("far") for layout in problem.layouts.values()):
+        return "index times stride passes 2^31 in 32-bit arithmetic, though the view is small"
+    if boundary := _boundary_at(source, tensor, first):
+        return f"32-bit offset arithmetic: errors begin where a tensor passes {boundary}"
+    coordinates = np.unravel_index(first, tensor.shape) if tensor.shape else ()
+    if kind == "unwritten" and any(at and at % 65535 == 0 for at in coordinates):
+        return "a grid axis capped at 65535 with no loop over the rest"
+    if problem.layouts:
+        return f"strides or alignment assumed, but here {format_dims(problem.layouts)}"
+    if kind == "wrong_value" and pattern in _BY_PATTERN and pattern != "positive":
+        return _BY_PATTERN[pattern]
+    if source.op.largest_count(problem.dims) >= 2**31 - 2**20:
+        return "a size, offset or loop counter that overflows 32 bits"
+    if kind == "unwritten":
+        everything = count == tensor.size
+        return (
+            "no thread stores to it" if everything else "the grid or a loop stops short of a tail"
+        )
+    if pattern == "positive":
+        return _BY_PATTERN[pattern]
+    if not isfinite(got):
+        return "a read of a guard band or of unwritten memory, or an overflow in the arithmetic"
+    return "terms lost at a tail or block edge, a wrong index, or too narrow an intermediate"
+
+
+def _boundary_at(source: Source, output: Tensor, first: int) -> str | None:
+    """Whether the first error lies as far along its output as a boundary does along a tensor."""
+    problem, slack = source.problem, 1.001 / max(output.shape[:1] or (1,)) if first else 0
+    for spec in source.op.tensors.values():
+        count, itemsize = spec.count(problem.dims), spec.dtype_for(problem.dtype).itemsize
+        for unit, scale in (("elements", 1), ("bytes", itemsize)):
+            for power in (31, 32):
+                along = 2**power / scale / max(count, 1)
+                if along < 1 and -1e-3 * along <= first / output.size - along <= slack:
+                    return f"2^{power} {unit}"
+    return None
+
+
+def damage_finding(damage: Damage, source: Source) -> Finding:
+    name, count, first = damage.tensor, damage.count, damage.first
+    if damage.where == "input":
+        spec = source.op.inputs[name]
+        element = element_name(name, spec, spec.shape(source.problem.dims), first)
+        message = f"input {name} was modified in {count} elements, the first {element}"
+        cause = "a store through the wrong pointer or offset; if meant, declare overwrites="
+        return Finding(
+            "modified_input", message, cause, tensor=name, first_index=first, count=count
+        )
+    place = "between the rows of" if damage.where == "gap" else "before" if first < 0 else "past"
+    message = f"{count} elements were written {place} {name}, the first at {name}[{first}]"
+    cause = "a missing bounds check, or a vector store that overruns the tail"
+    if damage.where == "gap":
+        cause = "the kernel assumes a contiguous tensor"
+    elif first < -(2**20):
+        cause = f"a signed 32-bit offset wrapped to {format_count(first)} past 2^31"
+    return Finding("stray_write", message, cause, tensor=name, first_index=first, count=count)

@@ -1,0 +1,30 @@
+"""The allowance for each output element. docs/tolerances.md gives the reasoning."""
+
+from math import sqrt
+
+from .._declare.operation import Operation
+from .._declare.specs import Tolerance
+from .._dtypes import DType, as_dtype, float_info
+from .._reference.engine import Allowance
+
+_FLOAT32_UNIT = 2.0**-24
+_FLOAT64_UNIT = 2.0**-52  # doubled, since the reference errs as much as the kernel
+_LONGEST_SUM = 2**20
+
+
+def unit_roundoff(op: Operation, swept: str) -> float:
+    """Kernels are expected to compute in float32 unless every float tensor is float64."""
+    sizes = {s.dtype_for(swept).itemsize for s in op.tensors.values() if s.kind == "floats"}
+    return _FLOAT64_UNIT if sizes == {8} else _FLOAT32_UNIT
+
+
+def allowance_for(dtype: DType, unit: float, terms: int, tolerance: Tolerance) -> Allowance:
+    if tolerance == Tolerance(ulps=0):
+        return Allowance(dtype, 0.0, 0.0, 0.0, 0.0)
+    gain = 2 * (sqrt(min(terms, _LONGEST_SUM)) + 8)
+    if tolerance.rounded_to is not None:
+        gain += float(float_info(as_dtype(tolerance.rounded_to)).eps) / unit
+    flushed = 2.0**-1022 if unit == _FLOAT64_UNIT else 2.0**-126
+    return Allowance(
+        dtype, tolerance.ulps, flushed + tolerance.atol, gain * unit + tolerance.rtol, gain
+    )

@@ -1,0 +1,194 @@
+"""Descriptions of tensors, sizes and tolerances.
+
+These constructors only store their arguments. `resolved` checks them later, so that a bad
+declaration fails its own tests and not the import of the whole file.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any, Literal
+
+import numpy as np
+
+from .._dtypes import DType, as_dtype, is_float
+from .._errors import UsageError, unknown
+from .._sizes import MAX_ELEMENTS, parse_size
+
+PATTERNS = ("uniform", "positive", "large", "tiny", "rising", "cancelling", "exact", "masked")
+MAX_AXES = 8
+MAX_EXTRA_INDICES = 4
+
+Sizes = Mapping[str, int]
+
+
+def split_names(names: str | Iterable[str]) -> tuple[str, ...]:
+    if isinstance(names, str):
+        return tuple(name for name in re.split(r"[\s,]+", names) if name)
+    return tuple(str(name) for name in names)
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    kind: Literal["floats", "ints", "bools", "indices"]
+    axes: tuple[str, ...]
+    dtype: Any = None
+    values: tuple[str, ...] = ()
+    scale: float | Callable[..., float] = 1.0
+    overwrites: str | None = None
+    low: int | None = None
+    high: int | None = None
+    into: str | None = None
+    also: tuple[int, ...] = ()
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        """The named axes; the others are literal sizes."""
+        return tuple(axis for axis in self.axes if not axis.isdigit())
+
+    def shape(self, sizes: Sizes) -> tuple[int, ...]:
+        return tuple(int(axis) if axis.isdigit() else sizes[axis] for axis in self.axes)
+
+    def count(self, sizes: Sizes) -> int:
+        return prod(self.shape(sizes))
+
+    def dtype_for(self, swept: str) -> DType:
+        return as_dtype(swept) if self.dtype is None else self.dtype
+
+    def resolved(self) -> "TensorSpec":
+        for axis in self.axes:
+            if not (axis.isidentifier() or (axis.isascii() and axis.isdigit())):
+                raise UsageError(f"{axis!r} is neither a dim name nor a size")
+        if len(self.axes) > MAX_AXES:
+            raise UsageError(f"{' '.join(self.axes)!r} has more than {MAX_AXES} axes")
+        for pattern in self.values:
+            if pattern not in PATTERNS:
+                raise unknown("value pattern", pattern, PATTERNS)
+        if self.dtype is None:
+            return self
+        dtype = as_dtype(self.dtype)
+        if is_float(dtype) != (self.kind == "floats"):
+            raise UsageError(f"bt.{self.kind} cannot have dtype {self.dtype!r}")
+        if self.kind in ("floats", "bools"):
+            return replace(self, dtype=dtype)
+        if len(self.also) > MAX_EXTRA_INDICES:
+            raise UsageError(f"also={self.also!r} has more than {MAX_EXTRA_INDICES} values")
+        limits = np.iinfo(dtype)
+        low = max(limits.min, -100) if self.low is None else self.low
+        high = max(low, 0) + 100 if self.high is None else self.high
+        for value in (low, high, *self.also):
+            if not limits.min <= value <= min(limits.max, 2**63 - 1):
+                raise UsageError(f"{value} does not fit {dtype.name}")
+        if low > high:
+            raise UsageError(f"low={low} is above high={high}")
+        return replace(self, dtype=dtype, low=low, high=high)
+
+
+def floats(
+    dims: str,
+    dtype: object = None,
+    *,
+    values: str | Iterable[str] | None = None,
+    scale: float | Callable[..., float] = 1.0,
+    overwrites: str | None = None,
+) -> TensorSpec:
+    """A floating-point tensor; without a dtype it takes the one being swept.
+
+    `values` restricts the value patterns. `scale` multiplies them, and may be a function of
+    sizes by name. An output that `overwrites` an input shares its buffer.
+    """
+    return TensorSpec(
+        "floats", split_names(dims), dtype, split_names(values or ()), scale, overwrites
+    )
+
+
+def ints(
+    dims: str,
+    dtype: object = "int32",
+    *,
+    low: int | None = None,
+    high: int | None = None,
+    overwrites: str | None = None,
+) -> TensorSpec:
+    """An integer tensor with values from `low` to `high`, both included."""
+    axes = split_names(dims)
+    return TensorSpec("ints", axes, dtype or "int32", low=low, high=high, overwrites=overwrites)
+
+
+def bools(dims: str) -> TensorSpec:
+    """A tensor of one-byte truth values."""
+    return TensorSpec("bools", split_names(dims), np.dtype(bool))
+
+
+def indices(
+    dims: str, into: str, dtype: object = "int64", also: int | Iterable[int] | None = ()
+) -> TensorSpec:
+    """Positions along the dim `into`, many at its far end, mixed with the values in `also`."""
+    extra = (also,) if isinstance(also, int) else tuple(also or ())
+    return TensorSpec("indices", split_names(dims), dtype or "int64", into=str(into), also=extra)
+
+
+@dataclass(frozen=True)
+class Dim:
+    min: Any = 1
+    max: Any = None
+    multiple_of: Any = 1
+
+    def resolved(self) -> "Dim":
+        """With both ends on sizes that the dim allows."""
+        step = parse_size(self.multiple_of)
+        if step == 0:
+            raise UsageError("multiple_of=0 allows no size")
+        low = -(-parse_size(self.min) // step) * step
+        high = min(MAX_ELEMENTS, MAX_ELEMENTS if self.max is None else parse_size(self.max))
+        if low > high:
+            raise UsageError(
+                f"no size meets min={self.min}, max={self.max}, multiple_of={self.multiple_of}"
+            )
+        return Dim(low, high // step * step, step)
+
+    def allows(self, size: int) -> bool:
+        return self.min <= size <= self.max and size % self.multiple_of == 0
+
+    def at_least(self, size: int) -> int:
+        """The first allowed size from `size` up, or the largest allowed."""
+        return self.at_most(size + self.multiple_of - 1)
+
+    def at_most(self, size: int) -> int:
+        return max(self.min, min(self.max, size // self.multiple_of * self.multiple_of))
+
+
+def dim(min: int | str = 1, max: int | str | None = None, multiple_of: int | str = 1) -> Dim:
+    """The sizes a kernel claims to support along one dim."""
+    return Dim(min, max, multiple_of)
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    ulps: float = 1.0
+    rtol: float = 0.0
+    atol: float = 0.0
+    rounded_to: Any = None
+
+    def resolved(self) -> "Tolerance":
+        for name in ("ulps", "rtol", "atol"):
+            if not 0 <= getattr(self, name) < float("inf"):
+                raise UsageError(f"{name}={getattr(self, name)!r} must be finite and not negative")
+        if self.rounded_to is not None and not is_float(as_dtype(self.rounded_to)):
+            raise UsageError(f"rounded_to={self.rounded_to!r} is not a floating-point dtype")
+        return self
+
+    def __str__(self) -> str:
+        changed = [(name, value) for name, value in vars(self).items() if name == "ulps" or value]
+        return ", ".join(f"{name}={value}" for name, value in changed)
+
+
+def tol(
+    *, ulps: float = 1.0, rtol: float = 0.0, atol: float = 0.0, rounded_to: object = None
+) -> Tolerance:
+    """Changes one output's allowance. `tol(ulps=0)` demands the correctly rounded value.
+
+    `rounded_to` names the dtype of an intermediate that the kernel rounds on purpose.
+    """
+    return Tolerance(ulps, rtol, atol, rounded_to)

@@ -1,0 +1,64 @@
+"""The element types the harness handles, under every name people give them."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from ._errors import unknown
+
+DType = np.dtype[Any]
+
+BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
+
+C_NAMES = {
+    "float16": "__half",
+    "bfloat16": "__nv_bfloat16",
+    "float32": "float",
+    "float64": "double",
+    "int8": "signed char",
+    "int16": "short",
+    "int32": "int",
+    "int64": "long long",
+    "uint8": "unsigned char",
+    "uint16": "unsigned short",
+    "uint32": "unsigned int",
+    "uint64": "unsigned long long",
+    "bool": "bool",
+}
+
+_ALIASES = {
+    "float16": ("fp16", "f16", "half", "__half"),
+    "bfloat16": ("bf16", "bfloat", "__nv_bfloat16"),
+    "float32": ("fp32", "f32", "float", "single"),
+    "float64": ("fp64", "f64", "double"),
+    "int32": ("i32", "int"),
+    "int64": ("i64", "long"),
+    "bool": ("bool_",),
+}
+_CANONICAL = {alias: name for name, aliases in _ALIASES.items() for alias in aliases}
+_BY_NAME: dict[str, DType] = {name: np.dtype(name) for name in C_NAMES}
+
+
+def as_dtype(dtype: object) -> DType:
+    """Accepts `"fp16"`, `"half"`, `np.float16`, `torch.float16` and the like."""
+    if isinstance(dtype, np.dtype | type):
+        text = np.dtype(dtype).name
+    else:
+        text = str(dtype).strip().lower().rpartition(".")[2]
+    try:
+        return _BY_NAME[_CANONICAL.get(text, text)]
+    except KeyError:
+        raise unknown("dtype", dtype, C_NAMES) from None
+
+
+def is_float(dtype: DType) -> bool:
+    return dtype.kind == "f" or dtype == BFLOAT16
+
+
+def bits_dtype(dtype: DType) -> DType:
+    return np.dtype(f"u{dtype.itemsize}")
+
+
+def float_info(dtype: DType) -> Any:
+    return ml_dtypes.finfo(dtype)

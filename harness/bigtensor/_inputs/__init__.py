@@ -1,0 +1,1 @@
+"""Inputs as a pure function of seed, tensor and element index."""

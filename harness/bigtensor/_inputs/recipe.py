@@ -1,0 +1,102 @@
+"""Everything needed to compute any element of an input from its index."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from math import prod
+
+from .._declare.binding import call_by_name
+from .._declare.operation import Operation
+from .._declare.specs import TensorSpec
+from .._dtypes import DType
+from .problem import Problem
+
+
+class Formula(IntEnum):
+    """patterns.py and the GPU's generate.cu implement these alike, bit for bit."""
+
+    UNIFORM = 0
+    POSITIVE = 1
+    TINY = 2
+    CANCELLING = 3
+    MIRRORED = 4
+    NEGATED_MIRROR = 5
+    MASKED = 6
+    RISING = 7
+    INTEGERS = 8
+    INDICES = 9
+
+
+LARGE_SCALE = 100.0  # past 88.7, where exp overflows float32
+
+
+@dataclass(frozen=True)
+class Recipe:
+    formula: Formula
+    key: int
+    dtype: DType
+    shape: tuple[int, ...]
+    scale: float = 1.0
+    # The line along which the operation combines elements: its length, and its flat stride.
+    line_length: int = 1
+    line_stride: int = 1
+    low: int = 0
+    span: int = 1
+    also: tuple[int, ...] = ()
+
+
+def make_recipe(op: Operation, problem: Problem, name: str, seed: int) -> Recipe:
+    spec = op.inputs[name]
+    # The shape is part of the key so that a result left by another case is never right.
+    identity = f"{seed} {name} {spec.shape(problem.dims)}".encode()
+    key = int.from_bytes(hashlib.blake2b(identity, digest_size=8).digest(), "little")
+    recipe = Recipe(Formula.INTEGERS, key, spec.dtype_for(problem.dtype), spec.shape(problem.dims))
+    if spec.into is not None:
+        span = int(spec.into) if spec.into.isdigit() else problem.dims[spec.into]
+        return replace(recipe, formula=Formula.INDICES, span=span, also=spec.also)
+    if spec.kind == "bools":
+        return replace(recipe, span=2)
+    if spec.low is not None and spec.high is not None:
+        return replace(recipe, low=spec.low, span=min(spec.high - spec.low + 1, 2**64 - 1))
+    return _float_recipe(recipe, op, problem, name)
+
+
+def _float_recipe(recipe: Recipe, op: Operation, problem: Problem, name: str) -> Recipe:
+    spec = op.inputs[name]
+    pattern, _, target = problem.values.partition("_")
+    if (target and target != name) or (spec.values and pattern not in spec.values):
+        pattern = spec.values[0] if spec.values else "uniform"
+    length, stride = _line(op, spec, problem)
+    # In a product of two inputs only one may change sign, or nothing would cancel.
+    lines = [other for other, s in op.inputs.items() if s.kind == "floats" and _line_axes(op, s)]
+    leads = name == max(lines, key=lambda other: len(op.inputs[other].dims), default=None)
+    formula = {
+        "positive": Formula.POSITIVE,
+        "tiny": Formula.TINY,
+        "rising": Formula.RISING,
+        "cancelling": Formula.CANCELLING if leads else Formula.POSITIVE,
+        "exact": Formula.NEGATED_MIRROR if leads else Formula.MIRRORED,
+        "masked": Formula.MASKED,
+    }.get(pattern, Formula.UNIFORM)
+    scale = 1.0
+    if pattern != "exact" and 0 not in problem.dims.values():
+        scale = call_by_name(spec.scale, problem.dims) if callable(spec.scale) else spec.scale
+        scale *= LARGE_SCALE if pattern == "large" else 1
+    return replace(recipe, formula=formula, scale=scale, line_length=length, line_stride=stride)
+
+
+def _line_axes(op: Operation, spec: TensorSpec) -> range:
+    """The innermost run of axes that the operation reduces, preferring those not independent."""
+    coupled = [name for name in op.reduced if name not in op.independent] or op.reduced
+    end = len(spec.axes)
+    while end and spec.axes[end - 1] not in coupled:
+        end -= 1
+    start = end
+    while start and spec.axes[start - 1] in coupled:
+        start -= 1
+    return range(start, end)
+
+
+def _line(op: Operation, spec: TensorSpec, problem: Problem) -> tuple[int, int]:
+    axes, shape = _line_axes(op, spec), spec.shape(problem.dims)
+    return max(1, prod(shape[axes.start : axes.stop])), max(1, prod(shape[axes.stop :]))

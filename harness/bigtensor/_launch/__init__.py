@@ -1,0 +1,1 @@
+"""Compiles kernels and checks each launch before it reaches a backend."""

@@ -1,0 +1,63 @@
+"""A compiled kernel and one launch of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import prod
+
+from .devices import MAX_THREADS
+
+Dim3 = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """`dtype` names the parameter's type, or a pointer's element type.
+
+    It is None for anything but a plain number. A .ptx file gives only widths, so there an
+    integer is "bits32" or the like, and a "bits64" may be a pointer.
+    """
+
+    size_bytes: int
+    dtype: str | None
+    is_pointer: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    name: str
+    entry: str
+    ptx: str
+    cubin: bytes | None
+    parameters: tuple[Parameter, ...]
+    registers: int | None
+    static_shared_bytes: int
+    path: str
+    line: int | None = None
+    max_threads: int = MAX_THREADS
+    # Builds the same source with fewer optimisations, which hide some overflows.
+    plain_build: Callable[[], "Program | None"] | None = None
+
+
+@dataclass(frozen=True)
+class Argument:
+    data: bytes
+    # The integer the caller meant, which the bytes alone do not tell.
+    value: int | None = None
+
+
+@dataclass(frozen=True)
+class Launch:
+    program: Program
+    arguments: tuple[Argument, ...]
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int = 0
+    cooperative: bool = False
+
+    @property
+    def threads(self) -> int:
+        return prod(self.block)
+
+    @property
+    def blocks(self) -> int:
+        return prod(self.grid)

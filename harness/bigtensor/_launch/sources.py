@@ -1,0 +1,50 @@
+"""Reading source files as people have them."""
+
+import codecs
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from .._errors import UsageError
+
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
+
+
+def read_source(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read kernel source {str(path)!r}: {error.strerror}") from None
+    # GBK before Latin-1, which accepts anything: the second byte of a GBK character can be a
+    # backslash, and would join the next line to a comment.
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ("utf-16" if wide else "utf-8-sig", "gb18030", "latin-1"):
+        try:
+            text = data.decode(encoding)
+            break
+        except UnicodeDecodeError:
+            continue
+    return re.sub(r"\r+\n|\r", "\n", text).rstrip("\x1a\x00")
+
+
+def source_line(file: str | None, line: int | None) -> str | None:
+    try:
+        return read_source(Path(file)).split("\n")[line - 1].strip() if file and line else None
+    except (UsageError, IndexError):
+        return None
+
+
+def with_headers(path: Path, include_dirs: Iterable[Path]) -> dict[Path, str]:
+    """The text of a source and of every header it reaches through these directories."""
+    directories = list(include_dirs)
+    texts: dict[Path, str] = {}
+    pending = [path]
+    while pending:
+        current = pending.pop()
+        if current in texts:
+            continue
+        texts[current] = read_source(current)
+        for name in _INCLUDE.findall(texts[current]):
+            candidates = (directory / name for directory in (current.parent, *directories))
+            pending += [found.resolve() for found in candidates if found.is_file()][:1]
+    return texts

@@ -1,0 +1,1 @@
+"""Turns a declaration into cases. Nothing here depends on the machine or the seed."""

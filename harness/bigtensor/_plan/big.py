@@ -1,0 +1,143 @@
+"""Shapes on both sides of the sizes at which kernels break."""
+
+import itertools
+from collections.abc import Iterator
+
+from .._declare.specs import TensorSpec
+from .._inputs.problem import Problem
+from .._reference.windows import MAX_WINDOW_ELEMENTS
+from .._sizes import MAX_ELEMENTS
+from .case import Wish
+from .space import MAX_DEFAULT_BYTES, ShapeSpace
+
+GRID_LIMIT = 65535
+
+
+def _well_past(count: int) -> int:
+    """Far enough that many rows, and the last index of a short outer dim, start past it."""
+    return count + count // 16 + 3
+
+
+def big_wishes(space: ShapeSpace, thorough: bool) -> Iterator[Wish]:
+    yield from _grid_limits(space)
+    for rank, (name, spec) in enumerate(space.main_tensors.items()):
+        suffix = f"_in_{name}" if rank else ""
+        yield from _offsets(space, spec, suffix, in_full=thorough or not rank)
+    yield from _long_dims(space, thorough)
+    yield from _long_sums(space)
+
+
+def with_elements(
+    space: ShapeSpace, spec: TensorSpec, count: int, width: int, below: bool = False
+) -> dict[str, int] | None:
+    """A shape that gives the tensor `count` elements, in rows of about `width`."""
+    *leading, row = dict.fromkeys(spec.dims)
+    # Spread over the leading dims, no one of them trips a grid limit before offsets overflow.
+    even = max(2, round((count / width) ** (1 / len(leading)) * 0.8)) if leading else 1
+    wishes = [{**dict.fromkeys(leading, size), row: width} for size in (even, 2, 1)]
+    wishes.append(dict.fromkeys(spec.dims, round(count ** (1 / len(spec.dims))) + (not below)))
+    orders = [[*leading, row], [*reversed(leading), row], [row, *leading], []]
+    found = (
+        space.grown(space.snapped(wish, default=3), order, spec, count, below)
+        for order, wish in itertools.product(orders, wishes)
+    )
+    shapes = [shape for shape in found if shape]
+    params = space.op.param_choices[0]
+    runnable = (s for s in shapes if space.suits_gpu(Problem(space.narrowest_dtype, s, params)))
+    return next(runnable, shapes[0] if shapes else None)
+
+
+def _offsets(space: ShapeSpace, spec: TensorSpec, suffix: str, in_full: bool) -> Iterator[Wish]:
+    narrowest = space.narrowest_dtype
+
+    def wish(label: str, count: int, width: int, dtype: str = narrowest) -> Wish:
+        below = label.startswith("below")
+        return Wish(label + suffix, with_elements(space, spec, count, width, below), dtype)
+
+    yield wish("past_2^31", _well_past(2**31), 4096)
+    yield wish("past_2^32", _well_past(2**32), 1027)
+    if not in_full:
+        return
+    yield wish("past_2^31", _well_past(2**31), 24)
+    yield wish("below_2^31", 2**31 - 1, 1020)
+    yield wish("below_2^32", 2**32 - 1, 256)
+    if len(spec.dims) > 1:
+        # Here the outermost stride itself needs more than 31 bits.
+        outermost, *inner = spec.dims
+        base = space.snapped({outermost: 2, **dict.fromkeys(inner, 40)}, default=2)
+        long_rows = space.grown(base, inner[::-1], spec, 2**32 + 2**13)
+        yield Wish(f"stride_past_2^31{suffix}", long_rows, narrowest)
+    sizes_seen = set()
+    for dtype in sorted(space.attachment.dtypes, key=lambda dtype: dtype != narrowest):
+        if dtype != narrowest:
+            yield wish("past_2^31", _well_past(2**31), 50257, dtype)
+        itemsize = spec.dtype_for(dtype).itemsize
+        if itemsize in sizes_seen or itemsize == 1:
+            continue
+        sizes_seen.add(itemsize)
+        if dtype == narrowest:
+            yield wish("below_2GiB", 2**31 // itemsize - 1, 8192, dtype)
+        yield wish("past_2GiB", _well_past(2**31 // itemsize), 513, dtype)
+        if itemsize > 2:
+            yield wish("past_4GiB", _well_past(2**32 // itemsize), 128, dtype)
+
+
+def one_long_dim(space: ShapeSpace, name: str, size: int) -> dict[str, int] | None:
+    """A reduced dim stays above 1 if memory allows, since a softmax over one key is always 1."""
+    shape = None
+    for width in (2, 1):
+        wish = {**dict.fromkeys(space.op.reduced, width), name: size}
+        shape = space.near(wish, keep=[name]) or shape
+        if shape and space.op.total_bytes(shape, space.narrowest_dtype) <= MAX_DEFAULT_BYTES * 0.6:
+            break
+    return shape
+
+
+def _grid_limits(space: ShapeSpace) -> Iterator[Wish]:
+    for name, limit in space.limits.items():
+        if limit.max <= GRID_LIMIT:
+            continue
+        # The last is past the limit for every tile of up to 1024.
+        for size in (limit.at_most(GRID_LIMIT), GRID_LIMIT + 1, GRID_LIMIT * 1024 + 1):
+            if size <= limit.max:
+                dtype = space.narrowest_dtype if size > 2**20 else None
+                shape = one_long_dim(space, name, size)
+                yield Wish(f"{name}_{'at' if size <= GRID_LIMIT else 'past'}_65535", shape, dtype)
+    for pair in itertools.combinations(space.op.dims, 2):
+        shape = space.near({**dict.fromkeys(space.op.reduced, 2), pair[0]: 257, pair[1]: 256})
+        if shape and shape[pair[0]] * shape[pair[1]] > GRID_LIMIT:
+            yield Wish(f"{'_by_'.join(pair)}_past_65535", shape)
+
+
+def _long_dims(space: ShapeSpace, thorough: bool) -> Iterator[Wish]:
+    for name, limit in space.limits.items():
+        sizes = {"2^31-1": 2**31 - 1, "past_2^32": 2**32 + 4099}
+        if thorough or len(space.op.dims) == 1:
+            sizes |= {"2^30+1": 2**30 + 1, "2^31-2": 2**31 - 2, "2^31": 2**31, "2^32-1": 2**32 - 1}
+        if limit.max < MAX_ELEMENTS - limit.multiple_of and limit.max <= 2**33:
+            sizes = {"at_max": limit.max, **sizes}
+        for label, size in sizes.items():
+            if size <= limit.max:
+                shape = one_long_dim(space, name, limit.at_most(size) if "-" in label else size)
+                yield Wish(f"{name}_{label}", shape, space.narrowest_dtype)
+        if "at_max" in sizes and limit.max <= 2**20:  # resource use is greatest in the widest dtype
+            for dtype in space.attachment.dtypes:
+                yield Wish(f"{name}_at_max", space.near({name: limit.max}, 2, [name]), dtype)
+
+
+def _long_sums(space: ShapeSpace) -> Iterator[Wish]:
+    op, narrowest = space.op, space.narrowest_dtype
+    if not space.traits(op.param_choices[0]).has_sums:
+        return
+    for name in op.reduced:
+        # A float32 that holds 2^24 ones no longer notices the next.
+        whole_rows = name not in op.splittable
+        stalls = MAX_WINDOW_ELEMENTS - 3 if whole_rows else 2**25 + 5
+        dtype = space.attachment.dtypes[-1]
+        for size in (2**20 + 7, stalls):
+            if size <= space.limits[name].max:
+                yield Wish("long_sum", one_long_dim(space, name, size), dtype)
+                yield Wish("long_sum_positive", one_long_dim(space, name, size), dtype, "positive")
+        if not whole_rows and space.limits[name].max > 2**31:
+            shape = one_long_dim(space, name, _well_past(2**30))
+            yield Wish("long_sum_cancelling", shape, narrowest, "cancelling")

@@ -1,0 +1,32 @@
+"""What the planner asks for, and the cases it becomes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from .._inputs.problem import Problem
+
+CaseKind = Literal["shape", "rerun", "explore", "explore_big", "launch_limits", "benchmark"]
+
+
+@dataclass(frozen=True)
+class Wish:
+    """A case whose unset choices the planner fills in. With no dims, no shape could be found."""
+
+    label: str
+    dims: Mapping[str, int] | None
+    dtype: str | None = None
+    values: str | None = None
+    layouts: Mapping[str, str] = field(default_factory=dict)
+    params: Mapping[str, Any] = field(default_factory=dict)
+    kind: CaseKind = "shape"
+
+
+@dataclass(frozen=True)
+class Case:
+    id: str
+    label: str
+    kind: CaseKind
+    problem: Problem
+    # False if it needs more memory than common cards have, or rows the reference cannot hold.
+    suits_gpu: bool = True

@@ -1,0 +1,166 @@
+"""Gathers the wishes for one test and turns them into cases with stable ids."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from math import gcd, lcm, prod
+from typing import Any
+
+from .._errors import UsageError
+from .._inputs.problem import Problem
+from .._sizes import MAX_ELEMENTS, format_dims
+from .big import big_wishes
+from .boundaries import BOUNDARIES, boundaries_crossed
+from .case import Case, CaseKind, Wish
+from .small import around, small_wishes
+from .space import ShapeSpace
+
+# Past this many terms, random signs would hide a lost element inside the rounding allowance.
+_LONG_LINE = 2**16
+
+
+@dataclass(frozen=True)
+class Plan:
+    cases: list[Case]
+    # Boundaries that no case reaches, or none that a GPU can verify, with the reason.
+    excluded: dict[str, str]
+
+
+def plan_cases(space: ShapeSpace, thorough: bool = False) -> Plan:
+    attachment = space.attachment
+    generated = [*small_wishes(space), *big_wishes(space, thorough)]
+    if thorough:
+        generated += _products(space, generated)
+    listed = [_listed(space, entry, "listed", "shape") for entry in attachment.shapes]
+    timed = [_listed(space, entry, "benchmark", "benchmark") for entry in attachment.benchmark]
+    found = [wish for wish in (*listed, *generated) if wish.dims is not None]
+    if not found:
+        claims = format_dims({name: f"{d.min}..{d.max}" for name, d in space.limits.items()})
+        raise UsageError(f"no shape meets both where= and dims= ({claims}); list one in shapes=")
+    start = around(space, space.row_dim, 129) or found[0].dims
+    searches: list[CaseKind] = ["rerun", "explore", "explore_big", "launch_limits"]
+    if not any(wish.label == "past_2^31" for wish in found):
+        searches.remove("explore_big")
+    found += [Wish(kind, start, space.narrowest_dtype, kind=kind) for kind in searches]
+    cases = _as_cases(space, [*found, *timed])
+    return Plan(cases, _exclusions(space, cases))
+
+
+def plan_shape(space: ShapeSpace, shape: Mapping[str, int], timed: bool) -> Plan:
+    """The cases for a shape given on the command line: none if the test does not claim it."""
+    if not shape.keys() <= set(space.op.dims):
+        return Plan([], {})
+    sizes = space.near(shape, default=3, keep=list(shape))
+    if sizes is None or any(sizes[name] != size for name, size in shape.items()):
+        return Plan([], {})
+    kind: CaseKind = "benchmark" if timed else "shape"
+    choices = itertools.product(space.attachment.dtypes, space.op.param_choices)
+    wishes = [Wish(kind, sizes, dtype, params=params, kind=kind) for dtype, params in choices]
+    return Plan(_as_cases(space, wishes), {})
+
+
+def case_for(space: ShapeSpace, problem: Problem) -> Case:
+    """The case that `--bt-shape` makes of this problem's shape, dtype and params."""
+    wish = Wish("shape", problem.dims, problem.dtype, params=problem.params)
+    return _as_cases(space, [wish])[0]
+
+
+def _listed(space: ShapeSpace, entry: Mapping[str, Any], label: str, kind: CaseKind) -> Wish:
+    """A shape that the user lists is run even outside dims= and where=."""
+    op = space.op
+    given = {name: size for name, size in entry.items() if name in op.dims}
+    sizes = {**space.snapped({}, default=3), **given}
+    if op.largest_count(sizes) > MAX_ELEMENTS:
+        raise UsageError(f"{format_dims(given)} is beyond any device; the most is 2^38 elements")
+    params = {name: value for name, value in entry.items() if name in op.params}
+    values = "uniform" if kind == "benchmark" else None
+    return Wish(label, sizes, entry.get("dtype"), values, params=params, kind=kind)
+
+
+def _products(space: ShapeSpace, wishes: list[Wish]) -> Iterator[Wish]:
+    """Every plain shape again in every dtype, value pattern and layout."""
+    special = {wish.values: wish.params for wish in wishes if wish.values}
+    layouts = [w.layouts for w in wishes if w.layouts and not w.label.startswith("far")]
+    distinct = [{}, *(dict(items) for items in dict.fromkeys(tuple(x.items()) for x in layouts))]
+    for wish in wishes:
+        if wish.values or wish.layouts:
+            continue
+        choices = itertools.product(space.attachment.dtypes, [None, *special], distinct)
+        for dtype, values, layout in choices:
+            suffix = [f"{kind}_{name}" for name, kind in layout.items()]
+            label = "_".join([wish.label, *([values] if values else []), *suffix])
+            params = special[values] if values else {}
+            yield Wish(label, wish.dims, dtype, values, layout, params)
+
+
+def _as_cases(space: ShapeSpace, wishes: list[Wish]) -> list[Case]:
+    cases, seen, ids = [], set(), Counter[str]()
+    for turn, wish in enumerate(wishes):
+        if wish.dims is None:
+            continue
+        every_dtype = wish.dtype is None and wish.label in ("listed", "benchmark")
+        for dtype in space.attachment.dtypes if every_dtype else [wish.dtype]:
+            problem = _choose(space, replace(wish, dtype=dtype), wish.dims, turn)
+            if (identity := repr((wish.kind, problem))) in seen:
+                continue
+            seen.add(identity)
+            name = _case_id(wish, problem)
+            ids[name] += 1
+            name += f"-{ids[name]}" if ids[name] > 1 else ""
+            asked_for = wish.label in ("listed", "shape", "benchmark")
+            cases.append(
+                Case(name, wish.label, wish.kind, problem, asked_for or space.suits_gpu(problem))
+            )
+    return cases
+
+
+def _choose(space: ShapeSpace, wish: Wish, dims: Mapping[str, int], turn: int) -> Problem:
+    """Dtypes and params take turns, at strides that let each dtype meet each param."""
+    op, dtypes = space.op, space.attachment.dtypes
+    choices = op.param_choices
+    line = prod(dims[name] for name in op.reduced if name not in space.traits(choices[0]).gathers)
+    if line > _LONG_LINE and wish.values is None:
+        choices = [params for params in choices if space.traits(params).exact] or choices
+    count = len(choices)
+    stride = next(step for step in itertools.count(round(count * 0.6)) if gcd(step, count) == 1)
+    rotated = choices[(turn * stride + turn // lcm(count, len(dtypes))) % count]
+    params = {**(op.param_choices[0] if wish.kind == "benchmark" else rotated), **wish.params}
+    values = wish.values or telling_values(space, dims, params)
+    return Problem(wish.dtype or dtypes[turn % len(dtypes)], dims, params, values, wish.layouts)
+
+
+def telling_values(space: ShapeSpace, dims: Mapping[str, int], params: Mapping[str, Any]) -> str:
+    """The pattern in which a wrong read is most likely to show at this shape."""
+    op, traits = space.op, space.traits(params)
+    if prod(dims[name] for name in op.reduced if name not in traits.gathers) <= _LONG_LINE:
+        return "uniform"
+    if traits.exact:
+        return "exact"
+    if not traits.has_sums:
+        return "rising"
+    return "positive" if all(spec.scale == 1 for spec in op.inputs.values()) else "uniform"
+
+
+def _case_id(wish: Wish, problem: Problem) -> str:
+    parts = [problem.dtype, wish.label]
+    if wish.kind in ("shape", "benchmark"):
+        parts.append("x".join(map(str, problem.dims.values())) or "scalar")
+        for value in problem.params.values():
+            plain = value is None or isinstance(value, str | int | float)
+            parts.append(str(value) if plain else getattr(value, "__name__", type(value).__name__))
+    return re.sub(r"[^\w.^+-]", "_", "-".join(parts), flags=re.ASCII)
+
+
+def _exclusions(space: ShapeSpace, cases: list[Case]) -> dict[str, str]:
+    excluded = {}
+    for boundary in BOUNDARIES:
+        crossing = [c for c in cases if boundary in boundaries_crossed(space.op, c.problem)]
+        if not crossing:
+            excluded[boundary] = "outside dims= and where="
+        elif not any(space.can_stream(case.problem) for case in crossing):
+            excluded[boundary] = (
+                "the reference cannot be cut that small; declare independent=, summed= or streamed="
+            )
+    return excluded

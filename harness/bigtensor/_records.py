@@ -1,0 +1,131 @@
+"""Plain records of what a run saw. The terminal, results.json and the HTML page render these."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Verdict = Literal["verified", "probed", "failed", "not_reached"]
+VERDICTS: tuple[Verdict, ...] = ("verified", "probed", "failed", "not_reached")
+
+Kind = Literal[
+    "argument",
+    "crash",
+    "endless_loop",
+    "exception",
+    "illegal_access",
+    "launch_limit",
+    "misaligned",
+    "modified_input",
+    "nondeterministic",
+    "out_of_bounds",
+    "overflow",
+    "race",
+    "stray_write",
+    "timeout",
+    "unfinished",
+    "uninitialized",
+    "unread_input",
+    "unwritten",
+    "wrong_output",
+    "wrong_value",
+]
+
+
+@dataclass
+class Finding:
+    """`message` is what was seen; `cause` is a guess."""
+
+    kind: Kind
+    message: str
+    cause: str | None = None
+    file: str | None = None
+    line: int | None = None
+    source: str | None = None
+    tensor: str | None = None
+    first_index: int | None = None
+    count: int | None = None
+    # The tensor as a coarse image, its last axis across: "#" where errors lie, "." elsewhere.
+    picture: list[str] | None = None
+
+
+@dataclass
+class LaunchRecord:
+    kernel: str
+    grid: list[int]
+    block: list[int]
+    shared_bytes: int
+    registers: int | None
+
+
+@dataclass
+class Envelope:
+    """Two neighbouring sizes of one dim, the others held as in the failing case."""
+
+    dim: str
+    passes: int
+    fails: int
+    backend: str
+
+
+@dataclass
+class Switch:
+    """A size at which the launcher changes kernels or reaches a limit."""
+
+    dim: str
+    below: int
+    above: int
+    before: str
+    after: str
+    dims: dict[str, int]
+
+
+@dataclass
+class Outcome:
+    """What running one shape showed."""
+
+    backend: str
+    verdict: Verdict
+    findings: list[Finding] = field(default_factory=list)
+    reason: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    elements_compared: int = 0
+    error_share: float | None = None
+    launches: list[LaunchRecord] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class CaseRecord(Outcome):
+    """One pytest case. A case that runs many shapes shows the failing one, else its last."""
+
+    id: str
+    test: str
+    # The ids of any other parametrization of the test.
+    variant: str = ""
+    operation: str
+    label: str
+    dtype: str
+    dims: dict[str, int]
+    params: dict[str, str] = field(default_factory=dict)
+    values: str = "uniform"
+    layouts: dict[str, str] = field(default_factory=dict)
+    tolerance: dict[str, str] = field(default_factory=dict)
+    elements: int = 0
+    boundaries: list[str] = field(default_factory=list)
+    excluded: dict[str, str] = field(default_factory=dict)
+    shapes_run: int = 1
+    seed: int = 0
+    seconds: float = 0.0
+    replay: str = ""
+    # Set when the GPU was too small for the case and the emulator took it.
+    fallback: str | None = None
+    envelope: Envelope | None = None
+    switches: list[Switch] = field(default_factory=list)
+    timing: dict[str, Any] | None = None
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "CaseRecord":
+        record = cls(**data)
+        record.findings = [Finding(**item) for item in data.get("findings", ())]
+        record.launches = [LaunchRecord(**item) for item in data.get("launches", ())]
+        record.switches = [Switch(**item) for item in data.get("switches", ())]
+        record.envelope = Envelope(**data["envelope"]) if data.get("envelope") else None
+        return record

@@ -1,0 +1,99 @@
+"""The array arithmetic a backend lends to references and checks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._dtypes import DType
+from .._inputs.recipe import Recipe
+from .._tensor import contiguous_strides
+
+Array = Any
+Box = tuple[range, ...]
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """An element passes if |got - y| <= ulps * ulp(y) + absolute + relative * |y| + gain * d."""
+
+    dtype: DType
+    ulps: float
+    absolute: float
+    relative: float
+    gain: float
+
+
+@dataclass(frozen=True)
+class Tally:
+    """One window's comparison. `first` is the first bad element's flat index in the window."""
+
+    wrong: int
+    unwritten: int
+    first: int
+    # Of the elements that were written.
+    worst_share: float
+    zeros_would_fail: bool
+
+
+class Engine(ABC):
+    """Values are float64, int64 or bool. Stored tensors are handled as unsigned bit patterns."""
+
+    xp: Any
+    window_elements: int
+    # The most elements it is worth reading to check one case.
+    pass_elements: int
+
+    @abstractmethod
+    def to_host(self, array: Array) -> np.ndarray: ...
+
+    @abstractmethod
+    def generate_at(self, recipe: Recipe, flat_index: Array) -> Array: ...
+
+    def generate(self, recipe: Recipe, box: Box) -> Array:
+        axes = [self.xp.arange(span.start, span.stop) for span in box]
+        return self.generate_at(recipe, self.flat_indices(axes, recipe.shape))
+
+    def flat_indices(self, axes: Sequence[Array], shape: Sequence[int]) -> Array:
+        """The flat indices of the outer product of positions along each axis."""
+        flat = self.xp.zeros((), np.int64)
+        for positions, stride in zip(axes, contiguous_strides(shape), strict=True):
+            flat = flat[..., None] + positions * stride
+        return flat
+
+    @abstractmethod
+    def encode(self, values: Array, dtype: DType) -> Array: ...
+
+    @abstractmethod
+    def decode(self, bits: Array, dtype: DType) -> Array: ...
+
+    @abstractmethod
+    def reduce(self, ufunc: np.ufunc, values: Array, axis: int) -> Array:
+        """np.add, np.maximum or np.minimum along one axis of float64 values, keeping the axis."""
+
+    @abstractmethod
+    def jitter(self, values: Array, relative: float, absolute: Array | None, key: int) -> Array:
+        """Each finite value, moved at random by up to relative * |value| + absolute."""
+
+    def widen_spread(self, spread: Array | None, noisy: Array, clean: Array) -> Array:
+        """The larger of `spread` and each finite change from `clean` to `noisy`."""
+        with np.errstate(invalid="ignore"):
+            change = self.xp.abs(noisy - clean)
+            change = self.xp.where(change < np.inf, change, 0.0)
+        return change if spread is None else self.xp.maximum(spread, change)
+
+    @abstractmethod
+    def compare(
+        self,
+        got_bits: Array,
+        expected: Array,
+        conditioning: Array | None,
+        allowance: Allowance,
+        bad: Array | None = None,
+    ) -> Any:
+        """Starts a comparison for `collect`, marking failures in the bool array `bad` if given."""
+
+    @abstractmethod
+    def collect(self, started: list[Any]) -> list[Tally]: ...

@@ -1,0 +1,155 @@
+"""The expected value of any tile of any output."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from .._declare.binding import wanted
+from .._errors import UsageError
+from .._sizes import format_dims
+from .engine import Array
+from .kahan import KahanSum
+from .passes import Passes
+from .source import Source
+from .values import Arithmetic
+from .windows import Window, box_of, held_elements, window_count, windows
+
+
+class OutputGroup:
+    """Outputs that are cut along the same dims, and so can be computed together.
+
+    A tile is a window over the cut dims that these outputs have. It is the sum of pieces over the
+    cut dims they lack, other than the streamed one, which the reference merges by itself.
+    """
+
+    def __init__(self, source: Source, names: Sequence[str], reference: Passes) -> None:
+        op, self._sizes = source.op, source.problem.dims
+        self.names = names
+        self._source = source
+        self._reference = reference
+        cut = sorted(_cut_dims(source), key=op.streamed.__contains__)
+        held = op.outputs[names[0]].dims
+        self.tile_steps = {dim: source.steps[dim] for dim in cut if dim in held}
+        self._piece_steps = {dim: source.steps[dim] for dim in cut if dim not in held}
+        self._first_of_row = {
+            dim: range(self._piece_steps.pop(dim))
+            for dim in op.streamed
+            if dim in self._piece_steps
+        }
+
+    def tiles(self) -> Iterator[Window]:
+        for part in windows(self._sizes, self.tile_steps):
+            yield {**self._source.whole, **part}
+
+    def tile_at(self, coordinates: Mapping[str, int]) -> Window:
+        tile = dict(self._source.whole)
+        for dim, step in self.tile_steps.items():
+            start = coordinates[dim] // step * step
+            tile[dim] = range(start, min(start + step, self._sizes[dim]))
+        return tile
+
+    @property
+    def tile_cost(self) -> int:
+        """About how many elements are read to compute one tile."""
+        source = self._source
+        steps = {**self._piece_steps, **{dim: source.steps[dim] for dim in source.op.streamed}}
+        held = held_elements(source.op, source.steps, source.gathers)
+        return max(1, held * window_count(self._sizes, steps))
+
+    @property
+    def is_long_sum(self) -> bool:
+        """Whether each element of these outputs stands for very many input elements."""
+        op = self._source.op
+        return op.largest_count(self._sizes) > 2**12 * op.outputs[self.names[0]].count(self._sizes)
+
+    def longest_sum(self, arithmetic: Arithmetic) -> int:
+        streamed = [
+            self._sizes[d] for d in self._source.op.streamed if d in _cut_dims(self._source)
+        ]
+        summed = prod(self._sizes[dim] for dim in self._piece_steps)
+        return max(arithmetic.longest_sum, summed, *streamed)
+
+    def evaluate(self, tile: Window, arithmetic: Arithmetic) -> dict[str, Array]:
+        xp = arithmetic.engine.xp
+        sums = {name: KahanSum(xp) for name in self.names}
+        with np.errstate(all="ignore"):
+            for piece in windows(self._sizes, self._piece_steps):
+                window = {**tile, **self._first_of_row, **piece}
+                result = self._reference(window, arithmetic)
+                for name, part in self._named(result, window, arithmetic, "the reference").items():
+                    sums[name].add(part)
+            totals = {name: xp.asarray(sums[name].total()) for name in self.names}
+        return self._finish(totals, tile, arithmetic)
+
+    def _finish(
+        self, totals: dict[str, Array], tile: Window, arithmetic: Arithmetic
+    ) -> dict[str, Array]:
+        source, finish = self._source, self._source.op.finish
+        if finish is None:
+            return totals
+        op = source.op
+        # Outputs of other groups are stood in for, and what finish makes of them is dropped.
+        window = {**tile, **self._first_of_row, **next(windows(self._sizes, self._piece_steps))}
+        for name in wanted(finish, op.inputs):
+            if summed := [dim for dim in op.inputs[name].dims if dim in op.summed]:
+                raise UsageError(
+                    f"finish asks for {name!r}, which has the summed dim {summed[0]!r}"
+                )
+
+        def arguments(window: Window, arithmetic: Arithmetic) -> dict[str, Any]:
+            named = source.arguments(finish, source.selected, True, window, arithmetic)
+            for name in wanted(finish, op.outputs):
+                shape = tuple(map(len, box_of(op.outputs[name], window)))
+                total = totals[name] if name in totals else arithmetic.engine.xp.ones(shape)
+                named[name] = arithmetic.wrap(total)
+            return named
+
+        result = Passes("finish", finish, arguments, {}, 1)(window, arithmetic)
+        if isinstance(result, Mapping):
+            result = {**totals, **result}
+        return self._named(result, window, arithmetic, "finish")
+
+    def _named(
+        self, result: Any, window: Window, arithmetic: Arithmetic, role: str
+    ) -> dict[str, Array]:
+        outputs, xp = self._source.op.outputs, arithmetic.engine.xp
+        if not isinstance(result, Mapping):
+            listed = list(result) if isinstance(result, tuple | list) else [result]
+            if len(listed) != len(outputs):
+                raise UsageError(
+                    f"{role} returned {len(listed)} values for the outputs {', '.join(outputs)}"
+                )
+            result = dict(zip(outputs, listed, strict=True))
+        named = {}
+        for name in self.names:
+            if result.get(name) is None:
+                raise UsageError(f"{role} returned nothing for the output {name!r}")
+            array, spec = xp.asarray(arithmetic.unwrap(result[name])), outputs[name]
+            shape = tuple(map(len, box_of(spec, window)))
+            if array.shape != shape:
+                sizes = format_dims({dim: len(span) for dim, span in window.items()})
+                raise UsageError(
+                    f"{role} returned shape {array.shape} for {name!r}, but "
+                    f"{' '.join(spec.axes)!r} is {shape} on a window with {sizes}"
+                )
+            named[name] = array.astype(
+                np.float64 if spec.kind == "floats" else np.int64, copy=False
+            )
+        return named
+
+
+def _cut_dims(source: Source) -> list[str]:
+    return [dim for dim, step in source.steps.items() if step < source.problem.dims[dim]]
+
+
+def output_groups(source: Source) -> list[OutputGroup]:
+    """The outputs that have any elements, grouped."""
+    op, cut = source.op, _cut_dims(source)
+    reference = source.passes("the reference", op.reference, source.selected)
+    groups: dict[frozenset[str], list[str]] = {}
+    for name, spec in op.outputs.items():
+        if spec.count(source.problem.dims):
+            groups.setdefault(frozenset(spec.dims).intersection(cut), []).append(name)
+    return [OutputGroup(source, names, reference) for names in groups.values()]

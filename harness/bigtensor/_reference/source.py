@@ -1,0 +1,146 @@
+"""Any window of any input, made on demand. Inputs are never kept."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from .._declare.binding import wanted
+from .._declare.operation import Function, Operation
+from .._errors import NotReached, UsageError
+from .._inputs.problem import Problem
+from .._inputs.recipe import make_recipe
+from .engine import Array, Box, Engine
+from .kahan import KahanSum
+from .passes import Passes
+from .values import Arithmetic
+from .windows import Gathers, Window, box_of, choose_steps, windows
+
+Loader = Callable[[str, Window], Array]
+
+
+class Source:
+    def __init__(
+        self,
+        op: Operation,
+        problem: Problem,
+        seed: int,
+        engine: Engine,
+        gathers: Gathers,
+        steps: Mapping[str, int] | None = None,
+    ) -> None:
+        self.op = op
+        self.problem = problem
+        self.seed = seed
+        self.engine = engine
+        self.gathers = gathers
+        most = engine.window_elements
+        self.steps = dict(steps or choose_steps(op, problem.dims, gathers, most, most))
+        self.recipes = {name: make_recipe(op, problem, name, seed) for name in op.inputs}
+        self.whole = {name: range(size) for name, size in problem.dims.items()}
+        self._derivations = {
+            name: self.passes(f"derived[{name!r}]", function, self.raw, with_whole_values=False)
+            for name, function in op.derived.items()
+        }
+
+    def in_tiles_of(self, elements: int) -> "Source":
+        """The same inputs, cut finer along independent dims."""
+        most = self.engine.window_elements
+        steps = choose_steps(self.op, self.problem.dims, self.gathers, elements, most)
+        return Source(self.op, self.problem, self.seed, self.engine, self.gathers, steps)
+
+    def passes(
+        self, role: str, function: Function, load: Loader, with_whole_values: bool = True
+    ) -> Passes:
+        streamed = {name: self.problem.dims[name] for name in self.op.streamed}
+        step = min((self.steps[name] for name in streamed), default=1)
+        arguments = partial(self.arguments, function, load, with_whole_values)
+        return Passes(role, function, arguments, streamed, step)
+
+    def arguments(
+        self,
+        function: Function,
+        load: Loader,
+        with_whole_values: bool,
+        window: Window,
+        arithmetic: Arithmetic,
+    ) -> dict[str, Any]:
+        """What the function asks for: windows of inputs, sizes, params and whole values."""
+        scalars = {**self.problem.dims, **self.problem.params}
+        if with_whole_values and wanted(function, self.op.whole_values):
+            scalars |= self.whole_values
+        arguments = {name: scalars[name] for name in wanted(function, scalars)}
+        for name in wanted(function, self.op.inputs):
+            arguments[name] = arithmetic.wrap(arithmetic.perturb(load(name, window)))
+        return arguments
+
+    def raw(self, name: str, window: Window) -> Array:
+        return self.engine.generate(self.recipes[name], box_of(self.op.inputs[name], window))
+
+    def stored(self, name: str, window: Window) -> Array:
+        """The values that the kernel is given."""
+        if name not in self.op.derived:
+            return self.raw(name, window)
+        return self.engine.decode(self.bits(name, window), self.recipes[name].dtype)
+
+    def bits(self, name: str, window: Window) -> Array:
+        if name not in self.op.derived:
+            return self.engine.encode(self.raw(name, window), self.recipes[name].dtype)
+        shape = tuple(map(len, box_of(self.op.inputs[name], window)))
+        if 0 in shape:
+            return self.engine.encode(self.engine.xp.zeros(shape), self.recipes[name].dtype)
+        arithmetic = Arithmetic(self.engine)
+        values = self.engine.xp.asarray(
+            arithmetic.unwrap(self._derivations[name](window, arithmetic))
+        )
+        if values.shape != shape:
+            raise UsageError(f"derived[{name!r}] returned shape {values.shape}, not {shape}")
+        return self.engine.encode(values, self.recipes[name].dtype)
+
+    def windows_of(self, name: str) -> Iterator[tuple[Box, Window]]:
+        """Windows that cover one input once."""
+        spec = self.op.inputs[name]
+        dims = sorted(spec.dims, key=self.op.streamed.__contains__)
+        for part in windows(self.problem.dims, {dim: self.steps[dim] for dim in dims}):
+            window = {**self.whole, **part}
+            yield box_of(spec, window), window
+
+    def selected(self, name: str, window: Window) -> Array:
+        """Like `stored`, but a gathered table shrinks to the rows its indices pick, in order."""
+        xp, spec = self.engine.xp, self.op.inputs[name]
+        if spec.into and spec.into in self.gathers:
+            picks = self.stored(name, window)
+            in_table = (picks >= 0) & (picks < self.problem.dims[spec.into])
+            return xp.where(in_table, xp.arange(picks.size).reshape(picks.shape), picks)
+        if not any(dim in self.gathers for dim in spec.dims):
+            return self.stored(name, window)
+        axes = [
+            self.stored(self.gathers[axis], window).reshape(-1) % self.problem.dims[axis]
+            if axis in self.gathers
+            else xp.arange(span.start, span.stop)
+            for axis, span in zip(spec.axes, box_of(spec, window), strict=True)
+        ]
+        recipe = self.recipes[name]
+        return self.engine.generate_at(recipe, self.engine.flat_indices(axes, recipe.shape))
+
+    @cached_property
+    def whole_values(self) -> dict[str, Any]:
+        return {name: self._whole_value(name) for name in self.op.whole_values}
+
+    def _whole_value(self, name: str) -> Any:
+        op, sizes = self.op, self.problem.dims
+        specs = [op.inputs[tensor] for tensor in wanted(op.derived[name], op.inputs)]
+        if max((spec.count(sizes) for spec in specs), default=0) > self.engine.pass_elements:
+            raise NotReached(f"derived[{name!r}] reads more elements than the CPU has time for")
+        used = {dim for spec in specs for dim in spec.dims}
+        narrowed = {dim: size if dim in used else 1 for dim, size in sizes.items()}
+        most = self.engine.window_elements
+        steps = choose_steps(op, narrowed, {}, most, most)
+        total, arithmetic = KahanSum(self.engine.xp), Arithmetic(self.engine)
+        for part in windows(sizes, {dim: steps[dim] for dim in op.dims if dim in used}):
+            value = arithmetic.unwrap(self._derivations[name]({**self.whole, **part}, arithmetic))
+            if np.shape(value):
+                raise UsageError(f"derived[{name!r}] must be one number, as it is not an input")
+            total.add(self.engine.xp.asarray(value) + 0)
+        return self.engine.to_host(total.total()).item()

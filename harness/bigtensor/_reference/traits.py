@@ -1,0 +1,153 @@
+"""What a few tiny runs of a reference reveal about its operation.
+
+They prove the declaration's claims before any kernel is blamed, and tell the planner which
+value patterns make sense. They use a fixed seed, so the answers depend on the declaration alone.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._declare.operation import Operation
+from .._errors import UsageError
+from .._inputs.problem import Problem
+from .._sizes import cdiv, format_dims
+from .host_engine import HostEngine
+from .reference import output_groups
+from .source import Source
+from .values import Arithmetic
+from .windows import Gathers, box_of, slices_of
+
+Outputs = dict[str, np.ndarray]
+
+_SEEDS = (0, 1, 2)
+
+
+@dataclass(frozen=True)
+class Traits:
+    gathers: Gathers
+    has_sums: bool
+    # Outputs that are integers whenever the inputs are.
+    exact: frozenset[str]
+    # Inputs that may hold runs of -inf without making any output NaN.
+    maskable: tuple[str, ...]
+
+
+def study(op: Operation, problem: Problem) -> Traits:
+    arithmetic = Arithmetic(HostEngine())
+    whole = evaluate_whole(op, problem, arithmetic=arithmetic)
+    _check_cuts(op, problem, whole)
+    gathers = {
+        dim: index
+        for dim, index in _gather_candidates(op).items()
+        if _survives_gather(op, problem, {dim: index}, whole)
+    }
+    has_sums = arithmetic.longest_sum > 1
+    floats = {name: spec for name, spec in op.inputs.items() if spec.kind == "floats"}
+    exact: set[str] = set()
+    if has_sums and all("exact" in (spec.values or ["exact"]) for spec in floats.values()):
+        exact = _integer_outputs(op, replace(problem, values="exact"))
+    maskable = tuple(
+        name
+        for name, spec in floats.items()
+        if "masked" in (spec.values or ["masked"])
+        and any(dim in op.reduced and dim not in gathers for dim in spec.dims)
+        and _tolerates_mask(op, replace(problem, values=f"masked_{name}"))
+    )
+    return Traits(gathers, has_sums, frozenset(exact), maskable if has_sums or op.streamed else ())
+
+
+def evaluate_whole(
+    op: Operation,
+    problem: Problem,
+    seed: int = 0,
+    cuts: dict[str, int] | None = None,
+    gathers: Gathers | None = None,
+    arithmetic: Arithmetic | None = None,
+) -> Outputs:
+    """Every output of a small problem, computed in windows of `cuts` along those dims."""
+    arithmetic = arithmetic or Arithmetic(HostEngine())
+    steps = {**problem.dims, **(cuts or {})}
+    source = Source(op, problem, seed, arithmetic.engine, gathers or {}, steps)
+    outputs = {name: np.zeros(spec.shape(problem.dims)) for name, spec in op.outputs.items()}
+    for group in output_groups(source):
+        for tile in group.tiles():
+            for name, values in group.evaluate(tile, arithmetic).items():
+                outputs[name][slices_of(box_of(op.outputs[name], tile))] = values
+    return outputs
+
+
+def _differing(left: Outputs, right: Outputs) -> list[str]:
+    return [
+        name
+        for name in left
+        if not np.allclose(left[name], right[name], rtol=1e-6, atol=1e-9, equal_nan=True)
+    ]
+
+
+def _check_cuts(op: Operation, problem: Problem, whole: Outputs) -> None:
+    advice = {
+        "independent": "each window must give the same values as the whole; an output without "
+        "that dim is summed over it",
+        "summed": "the pieces must add up to the whole; ask for the true size by name to take "
+        "a mean, and move other work after the sum to finish=",
+        "streamed": "every value taken from a whole row must go through bt.merge",
+    }
+    for role, rule in advice.items():
+        for dim in getattr(op, role):
+            try:
+                cut = evaluate_whole(op, problem, cuts={dim: cdiv(problem.dims[dim], 3)})
+            except UsageError as error:
+                raise UsageError(f"on a window along {role}={dim!r}, {error}") from None
+            if differing := _differing(whole, cut):
+                raise UsageError(
+                    f"{role}={dim!r} does not hold: with {format_dims(problem.dims)}, output "
+                    f"{differing[0]!r} changes when the reference runs on windows of {dim!r} "
+                    f"({rule})"
+                )
+
+
+def _gather_candidates(op: Operation) -> dict[str, str]:
+    candidates = {}
+    for name, spec in op.inputs.items():
+        if spec.into not in op.dims or spec.into in op.splittable:
+            continue
+        tables = {key: other for key, other in op.tensors.items() if spec.into in other.dims}
+        alone = sum(other.into == spec.into for other in op.tensors.values()) == 1
+        plain = all(key in op.inputs and key not in op.derived for key in tables)
+        apart = all(set(table.dims).isdisjoint(spec.dims) for table in tables.values())
+        if alone and plain and apart and not any(value >= 0 for value in spec.also):
+            candidates[spec.into] = name
+    return candidates
+
+
+def _survives_gather(op: Operation, problem: Problem, gathers: Gathers, whole: Outputs) -> bool:
+    try:
+        return not _differing(whole, evaluate_whole(op, problem, gathers=gathers))
+    except UsageError:
+        return False
+
+
+def _integer_outputs(op: Operation, problem: Problem) -> set[str]:
+    names = {name for name, spec in op.outputs.items() if spec.kind == "floats"}
+    try:
+        runs = [evaluate_whole(op, problem, seed) for seed in range(8)]
+    except UsageError:
+        return set()
+    return {
+        name
+        for name in names
+        if all((run[name] == np.rint(run[name])).all() for run in runs)
+        and any((np.abs(run[name]) > 1).any() for run in runs)  # not merely saturated
+    }
+
+
+def _tolerates_mask(op: Operation, problem: Problem) -> bool:
+    try:
+        runs = [evaluate_whole(op, problem, seed) for seed in _SEEDS]
+    except UsageError:
+        return False
+    arrays = [array for run in runs for array in run.values()]
+    return not any(np.isnan(array).any() for array in arrays) and any(
+        (np.isfinite(array) & (array != 0) & (np.abs(array) != 1)).any() for array in arrays
+    )

@@ -1,0 +1,231 @@
+"""The array a reference computes with.
+
+It forwards NumPy calls to the backend's arrays, so one reference serves both backends. On the
+way it notes the longest sum, and in a noisy run it perturbs every intermediate as float32
+arithmetic would, which is how the conditioning of each output element is measured.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from .engine import Array, Engine
+
+ROUNDING_NOISE = 4.0
+SUM_NOISE = 0.25
+# Below this, sums of integers with mixed signs are exact in float32 in any sensible order.
+EXACT_BELOW = 2.0**22
+
+_ERROR_FREE = {
+    *(np.maximum, np.minimum, np.fmax, np.fmin, np.absolute, np.fabs, np.negative, np.positive),
+    *(np.sign, np.copysign, np.floor, np.ceil, np.rint, np.trunc),
+}
+_FOLDS = {"sum": np.add, "mean": np.add, "max": np.maximum, "min": np.minimum}
+_FOLDS |= {"amax": np.maximum, "amin": np.minimum}
+_LINEAR = {"sum", "mean", "nansum", "cumsum", "cumulative_sum", "trace", "convolve", "correlate"}
+_LINEAR |= {"matmul", "dot", "vdot", "vecdot", "inner", "einsum", "tensordot"}
+_OTHER_SUMS = {"var", "std", "norm", "average", "prod", "cumprod"}
+
+
+@dataclass
+class Arithmetic:
+    """One evaluation's engine and noise. `unit` is the unit roundoff, or 0 for no noise."""
+
+    engine: Engine
+    unit: float = 0.0
+    draw: int = 0
+    integers_are_exact: bool = False
+    longest_sum: int = 1
+    _calls: int = 0
+
+    def perturb(self, data: Array, terms: Array | None = None) -> Array:
+        """`terms` is the sum of the magnitudes that were added to make `data`."""
+        if not self.unit or getattr(data, "dtype", None) != np.float64:
+            return data
+        self._calls += 1
+        absolute = None if terms is None else terms * (SUM_NOISE * self.unit)
+        key = self.draw << 32 | self._calls
+        noisy = self.engine.jitter(data, ROUNDING_NOISE * self.unit, absolute, key)
+        if self.integers_are_exact:
+            return self.engine.xp.where(abs(data) < EXACT_BELOW, data, noisy)
+        return noisy
+
+    def wrap(self, result: Any) -> Any:
+        if isinstance(result, tuple | list):
+            return tuple(map(self.wrap, result))
+        if isinstance(result, np.ndarray | np.generic | self.engine.xp.ndarray):
+            return Values(self.engine.xp.asarray(result), self)
+        return result
+
+    def unwrap(self, argument: Any) -> Any:
+        """Host arrays that the reference made itself move to the engine."""
+        if isinstance(argument, np.ndarray):
+            return self.engine.xp.asarray(argument)
+        return _map_nested(argument, self.unwrap) if _is_nested(argument) else _data(argument)
+
+    def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """What the device's array library lacks is computed on the host."""
+        try:
+            return function(*args, **kwargs)
+        except MemoryError:
+            raise
+        except Exception:
+            if self.engine.xp is np:
+                raise
+        return self.unwrap(function(*self.on_host(args), **self.on_host(kwargs)))
+
+    def on_host(self, argument: Any) -> Any:
+        if isinstance(argument, self.engine.xp.ndarray):
+            return self.engine.to_host(argument)
+        return _map_nested(argument, self.on_host) if _is_nested(argument) else argument
+
+    def apply(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        args, kwargs = self.unwrap(args), self.unwrap(kwargs)
+        result = self._evaluate(name, function, args, kwargs)
+        if name not in _LINEAR and name not in _OTHER_SUMS:
+            return self.wrap(result)
+        self.longest_sum = max(self.longest_sum, _sum_length(name, args, kwargs, result))
+        terms = None
+        if self.unit and name in _LINEAR and "out" not in kwargs:
+            magnitudes = [abs(item) if _is_float(item) else item for item in args]
+            terms = self._evaluate(name, function, magnitudes, kwargs)
+        return self.wrap(self.perturb(result, terms))
+
+    def _evaluate(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        plain = bool(args) and _is_float(args[0]) and args[0].size and args[0].ndim
+        if plain and name in _FOLDS and len(args) <= 2 and set(kwargs) <= {"axis", "keepdims"}:
+            return self._fold(name, *args, **kwargs)
+        if plain and name in ("matmul", "dot") and not kwargs and _is_float(args[1]):
+            matrix, vector = args
+            if vector.shape == matrix.shape[-1:]:  # needs no BLAS, which CuPy may be without
+                return self._fold("sum", matrix * vector, -1)
+        return self.call(function, args, kwargs)
+
+    def _fold(self, name: str, data: Array, axis: Any = None, keepdims: bool = False) -> Array:
+        axes = normalize_axis_tuple(range(data.ndim) if axis is None else axis, data.ndim)
+        result = data if axes else data.copy()
+        for one in sorted(axes, reverse=True):
+            result = self.engine.reduce(_FOLDS[name], result, one)
+        if name == "mean":
+            result = result / prod(data.shape[one] for one in axes)
+        return result if keepdims else result.squeeze(axes)
+
+
+def _data(argument: Any) -> Any:
+    return argument.data if isinstance(argument, Values) else argument
+
+
+def _is_nested(argument: Any) -> bool:
+    return type(argument) in (tuple, list, dict)
+
+
+def _map_nested(argument: Any, convert: Callable[[Any], Any]) -> Any:
+    if isinstance(argument, dict):
+        return {key: convert(item) for key, item in argument.items()}
+    return type(argument)(map(convert, argument))
+
+
+def _is_float(argument: Any) -> bool:
+    return getattr(argument, "dtype", None) == np.float64 and not isinstance(argument, type)
+
+
+def _sum_length(name: str, args: Any, kwargs: Any, result: Array) -> int:
+    """How many terms go into one element of the result."""
+    arrays = [item for item in args if isinstance(getattr(item, "shape", None), tuple)]
+    if not arrays or not arrays[0].ndim:
+        return 1
+    if name in ("matmul", "dot", "inner", "vecdot"):
+        return int(arrays[0].shape[-1])
+    if name.startswith("cum"):
+        axis = kwargs.get("axis", args[1] if len(args) > 1 else None)
+        return int(arrays[0].size if axis is None else arrays[0].shape[axis])
+    if len(arrays) > 1:
+        summed_away = [size for array in arrays for size in array.shape if size not in result.shape]
+        return int(max(summed_away or arrays[0].shape))
+    return int(arrays[0].size // max(np.size(result), 1))
+
+
+class Values(NDArrayOperatorsMixin):
+    __slots__ = ("arithmetic", "data")
+
+    def __init__(self, data: Array, arithmetic: Arithmetic) -> None:
+        self.data = data
+        self.arithmetic = arithmetic
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        arithmetic = self.arithmetic
+        if method == "at":
+            return self._update_at(ufunc, *args)
+        if method != "__call__":
+            sums = {"reduce": "sum", "accumulate": "cumsum"} if ufunc is np.add else {}
+            name = sums.get(method)
+            kwargs = {"axis": 0, **kwargs} if name else kwargs
+            return arithmetic.apply(name or method, getattr(ufunc, method), args, kwargs)
+        if ufunc.signature:
+            return arithmetic.apply(ufunc.__name__, ufunc, args, kwargs)
+        (target, *_) = kwargs.pop("out", (None,))
+        keep = arithmetic.unwrap(kwargs.pop("where", True))
+        result = arithmetic.call(ufunc, arithmetic.unwrap(args), kwargs)
+        if ufunc not in _ERROR_FREE:
+            result = arithmetic.perturb(result)
+        if target is None:
+            return arithmetic.wrap(result)
+        if keep is not True:
+            result = arithmetic.engine.xp.where(keep, result, arithmetic.unwrap(target))
+        target[...] = arithmetic.wrap(result)
+        return target
+
+    def _update_at(self, ufunc: np.ufunc, target: Any, *rest: Any) -> None:
+        updated = np.array(target)
+        ufunc.at(updated, *self.arithmetic.on_host(self.arithmetic.unwrap(rest)))
+        target[...] = updated
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return self.arithmetic.apply(function.__name__, function, args, kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        attribute = getattr(self.data, name)
+        if not callable(attribute):
+            return self.arithmetic.wrap(attribute)
+
+        def method(data: Array, *args: Any, **kwargs: Any) -> Any:
+            return getattr(data, name)(*args, **kwargs)
+
+        return lambda *args, **kwargs: self.arithmetic.apply(name, method, (self, *args), kwargs)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.arithmetic.engine.to_host(self.data), dtype, copy=copy or None)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.arithmetic.wrap(self.data[self.arithmetic.unwrap(key)])
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.data[self.arithmetic.unwrap(key)] = self.arithmetic.unwrap(value)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[position] for position in range(len(self)))
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __bool__(self) -> bool:
+        return bool(self.data)
+
+    def __float__(self) -> float:
+        return float(self.data)
+
+    def __int__(self) -> int:
+        return int(self.data)
+
+    def __index__(self) -> int:
+        return self.arithmetic.engine.to_host(self.data).__index__()
+
+    def __repr__(self) -> str:
+        return repr(self.data)

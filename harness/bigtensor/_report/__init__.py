@@ -1,0 +1,1 @@
+"""Stores records and renders them."""

@@ -1,0 +1,73 @@
+"""What a run's records add up to. The terminal, Markdown and HTML reports share these."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from .._plan.boundaries import BOUNDARIES
+from .._records import CaseRecord, Finding
+
+# A cell shows its worst news, else its strongest evidence.
+_PRECEDENCE = ("failed", "verified", "probed", "not_reached")
+
+
+@dataclass
+class Coverage:
+    """One test against the boundaries. A cell is a verdict, "excluded" or "not_run"."""
+
+    name: str
+    cells: dict[str, str]
+    excluded: dict[str, str]
+    verdicts: Counter[str]
+    weak_cases: int
+
+
+@dataclass
+class FailureGroup:
+    """Failing cases of one test that share a cause. `lead` explains it best."""
+
+    name: str
+    lead: CaseRecord
+    finding: Finding
+    cases: list[CaseRecord] = field(default_factory=list)
+
+
+def by_test(records: Iterable[CaseRecord]) -> dict[str, list[CaseRecord]]:
+    """Keyed by the function's name, with its file added where two share one."""
+    grouped: dict[tuple[str, str], list[CaseRecord]] = {}
+    for record in records:
+        name = f"{record.test}[{record.variant}]" if record.variant else record.test
+        grouped.setdefault((record.id.partition("[")[0], name), []).append(record)
+    uses = Counter(name for _, name in grouped)
+    return {
+        name if uses[name] == 1 else f"{path.rpartition('::')[0]}::{name}": cases
+        for (path, name), cases in grouped.items()
+    }
+
+
+def coverage(records: Iterable[CaseRecord]) -> list[Coverage]:
+    rows = []
+    for name, cases in by_test(records).items():
+        excluded, cells = cases[0].excluded, {}
+        for boundary in BOUNDARIES:
+            verdicts = {case.verdict for case in cases if boundary in case.boundaries}
+            absent = "excluded" if boundary in excluded else "not_run"
+            cells[boundary] = next((v for v in _PRECEDENCE if v in verdicts), absent)
+        counts: Counter[str] = Counter(case.verdict for case in cases)
+        rows.append(Coverage(name, cells, excluded, counts, sum(bool(c.warnings) for c in cases)))
+    return rows
+
+
+def telling_finding(record: CaseRecord) -> Finding:
+    return next((finding for finding in record.findings if finding.line), record.findings[0])
+
+
+def failure_groups(records: Iterable[CaseRecord]) -> list[FailureGroup]:
+    groups: dict[tuple[object, ...], FailureGroup] = {}
+    for name, cases in by_test(record for record in records if record.findings).items():
+        for record in sorted(cases, key=lambda case: (case.envelope is None, case.elements)):
+            finding = telling_finding(record)
+            same_line = finding.line and finding.kind not in ("launch_limit", "argument")
+            key = (name, finding.kind, finding.file, finding.line, same_line or finding.cause)
+            groups.setdefault(key, FailureGroup(name, record, finding)).cases.append(record)
+    return list(groups.values())

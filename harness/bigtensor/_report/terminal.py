@@ -1,0 +1,73 @@
+"""The summary at the end of a pytest run."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from .._plan.boundaries import BOUNDARIES
+from .._records import VERDICTS, CaseRecord
+from .digest import by_test, coverage, failure_groups
+from .failure import case_summary, envelope_text, location
+
+CELL_WORDS = {"failed": "FAILED", "not_reached": "not reached", "not_run": "-"}
+PROBE_CAVEAT = (
+    "probed: chosen blocks ran on the emulator. A probe finds bugs; it proves nothing about "
+    "the blocks it did not run."
+)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    for row in (header, *rows):
+        yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+
+
+def summary_lines(records: Sequence[CaseRecord]) -> Iterator[str]:
+    rows = coverage(records)
+    cells = [[row.name, *(CELL_WORDS.get(c, c) for c in row.cells.values())] for row in rows]
+    yield from table(["kernel", *BOUNDARIES], cells)
+    for row in rows:
+        for reason in dict.fromkeys(row.excluded.values()):
+            boundaries = [name for name, why in row.excluded.items() if why == reason]
+            yield f"{row.name}: not verifiable at {', '.join(boundaries)}: {reason}"
+        if row.weak_cases * 4 > row.verdicts.total():
+            yield f"{row.name}: {row.weak_cases} of {row.verdicts.total()} cases carry warnings"
+    yield from _timings(records)
+    yield from _failures(records)
+    unreached = Counter(record.reason for record in records if record.verdict == "not_reached")
+    for obstacle, count in unreached.most_common(5):
+        yield f"not reached ({count}): {obstacle}"
+    counts = Counter(record.verdict for record in records)
+    yield ", ".join(f"{counts[verdict]} {verdict.replace('_', ' ')}" for verdict in VERDICTS)
+    if counts["probed"]:
+        yield PROBE_CAVEAT
+
+
+def _timings(records: Sequence[CaseRecord]) -> Iterator[str]:
+    rows = [
+        [
+            name,
+            case_summary(case),
+            f"{case.timing['median_us']:.1f}",
+            f"{case.timing['gb_per_s']:.0f}",
+            f"{case.timing['share_of_copy']:.0%}",
+        ]
+        for name, cases in by_test(records).items()
+        for case in cases
+        if case.timing
+    ]
+    if rows:
+        yield ""
+        yield from table(["kernel", "case", "median us", "GB/s", "of copy"], rows)
+
+
+def _failures(records: Sequence[CaseRecord]) -> Iterator[str]:
+    for group in failure_groups(records):
+        finding, count = group.finding, len(group.cases)
+        place = f" at {location(finding)}" if finding.file else ""
+        yield ""
+        yield f"{group.name}: {finding.kind}{place}, in {count} case{'s' * (count > 1)}"
+        yield f"  likely cause: {finding.cause}" if finding.cause else f"  seen: {finding.message}"
+        if group.lead.envelope:
+            yield f"  envelope: {envelope_text(group.lead.envelope)}"
+        yield f"  replay: {group.lead.replay}"
+    yield ""

@@ -1,0 +1,1 @@
+"""Drives one case through the stages and records what happened."""

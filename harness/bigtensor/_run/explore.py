@@ -1,0 +1,94 @@
+"""Shapes drawn by Hypothesis, and shrunk when one fails."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import hypothesis
+from hypothesis import strategies as st
+
+from .._inputs.problem import Problem
+from .._plan.big import with_elements
+from .._plan.planner import telling_values
+from .._plan.space import ShapeSpace
+from .._records import Outcome
+
+_MOST_SHRINKS = 80
+
+
+class _Failed(Exception):
+    pass
+
+
+class _Stop(BaseException):
+    """Passes through Hypothesis without being taken for a failure to shrink."""
+
+
+@st.composite
+def _small_dims(draw: st.DrawFn, space: ShapeSpace, most_elements: int) -> dict[str, int]:
+    sizes = space.snapped({})
+    for name in draw(st.permutations(space.op.dims[::-1])):
+        room = max(1, most_elements // max(1, space.op.largest_count(sizes))) * sizes[name]
+        reach = min(room, 2 ** draw(st.integers(1, max(1, room.bit_length()))))
+        sizes[name] = space.limits[name].at_least(draw(st.integers(1, max(1, reach))))
+    return space.near(sizes) or sizes
+
+
+@st.composite
+def _big_dims(draw: st.DrawFn, space: ShapeSpace) -> dict[str, int] | None:
+    spec = draw(st.sampled_from(list(space.main_tensors.values())))
+    count = 2**31 + draw(st.integers(-(2**12), 2**26))
+    return with_elements(space, spec, count, draw(st.integers(0, 20000)) + 777)
+
+
+def explore(
+    space: ShapeSpace,
+    run: Callable[[Problem], Outcome],
+    may_go_on: Callable[[], bool],
+    seed: int,
+    examples: int,
+    most_elements: int | None,
+) -> list[tuple[Problem, Outcome]]:
+    """Every shape that ran. With no `most_elements` they lie around 2^31 and are not shrunk."""
+    dims = _small_dims(space, most_elements) if most_elements else _big_dims(space)
+    dtypes = space.attachment.dtypes if most_elements else [space.narrowest_dtype]
+    phases = [hypothesis.Phase.generate, *([hypothesis.Phase.shrink] if most_elements else [])]
+    ran: dict[str, tuple[Problem, Outcome]] = {}
+    stopped_by: list[BaseException] = []
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=examples,
+        deadline=None,
+        database=None,
+        derandomize=False,
+        phases=phases,
+        report_multiple_bugs=False,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+    )
+    @hypothesis.given(dims, st.sampled_from(dtypes), st.sampled_from(space.op.param_choices))
+    def search(sizes: dict[str, int] | None, dtype: str, params: dict[str, object]) -> None:
+        if sizes is None or not space.admits(sizes):
+            return
+        problem = Problem(dtype, sizes, params)
+        problem = replace(problem, values=telling_values(space, sizes, params))
+        if not space.suits_gpu(problem):
+            return
+        if repr(problem) not in ran:
+            try:
+                ran[repr(problem)] = problem, run(problem)
+            except BaseException as error:
+                stopped_by.append(error)
+                raise _Stop from None
+        # After an illegal access every shape fails, and shrinking would blame the smallest.
+        if not may_go_on() or len(ran) > examples + _MOST_SHRINKS:
+            raise _Stop
+        if ran[repr(problem)][1].verdict == "failed":
+            raise _Failed
+
+    try:
+        search()
+    except (_Failed, _Stop):
+        if stopped_by:
+            raise stopped_by[0] from None
+    return list(ran.values())

@@ -1,0 +1,155 @@
+"""Runs one case of any kind, and follows a failure up."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from .._backends.base import Backend, TooLarge
+from .._errors import NotReached, UsageError
+from .._inputs.problem import Problem
+from .._plan.case import Case
+from .._plan.planner import telling_values
+from .._records import Envelope, Finding, Outcome, Switch
+from .envelope import find_envelope
+from .explore import explore
+from .switches import find_switches
+from .trial import Trial, combine
+
+# How far the launch search goes: the default profile's largest shapes, or nightly's.
+_SEARCHED_ELEMENTS = {False: 2**32 + 2**29, True: 2**35}
+
+
+@dataclass
+class Result:
+    problem: Problem
+    outcome: Outcome
+    shapes_run: int = 1
+    fallback: str | None = None
+    envelope: Envelope | None = None
+    switches: list[Switch] = field(default_factory=list)
+
+
+@dataclass
+class Runner:
+    trial: Trial
+    # The emulator beside a GPU: it takes cases that do not fit, and names the line of a failure.
+    emulator: Callable[[], Backend | None]
+    # The failures of this test that already have an envelope.
+    bisected: set[object]
+    thorough: bool = False
+    _fallback: str | None = None
+
+    def run(self, case: Case) -> Result:
+        if case.kind == "launch_limits":
+            result = self._launch_limits(case.problem)
+        elif case.kind == "rerun":
+            # New values at the same addresses expose a result that was cached or left behind.
+            again = replace(self, trial=replace(self.trial, seed=self.trial.seed + 1))
+            result = self._gather(
+                [(case.problem, run.shape(case.problem)) for run in (self, again)]
+            )
+        elif case.kind in ("explore", "explore_big"):
+            result = self._explore(case)
+        else:
+            result = Result(case.problem, self.shape(case.problem))
+        result.fallback = self._fallback
+        if result.outcome.verdict == "failed":
+            self.follow_up(result)
+        return result
+
+    def shape(self, problem: Problem) -> Outcome:
+        if self.trial.backend.poisoned:
+            reason = "an earlier fault left this process's CUDA context unusable"
+            return Outcome(self.trial.backend.name, "not_reached", reason=reason)
+        try:
+            return self.trial.run(problem)
+        except TooLarge as error:
+            reason = str(error)
+        probed = self._probe(problem)
+        if probed is None or probed.verdict == "not_reached":
+            return Outcome(self.trial.backend.name, "not_reached", reason=reason)
+        self._fallback = reason
+        return probed
+
+    def _emulated_trial(self) -> Trial | None:
+        emulator = None if self.trial.subject.attachment.framework else self.emulator()
+        return replace(self.trial, backend=emulator) if emulator else None
+
+    def _probe(self, problem: Problem) -> Outcome | None:
+        """An opaque launcher is never handed the emulator's addresses on a machine with a GPU."""
+        trial = self._emulated_trial()
+        try:
+            return trial.run(problem) if trial and trial.watch.has_seen_launch else None
+        except UsageError:
+            return None
+
+    def follow_up(self, result: Result) -> None:
+        findings, trial = result.outcome.findings, self.trial
+        if result.outcome.backend == "gpu" and not findings[0].line:
+            probed = self._probe(result.problem)
+            located = [finding for finding in (probed.findings if probed else []) if finding.line]
+            findings += [_from_emulator(finding) for finding in located]
+            if located and (trial.backend.poisoned or findings[0].kind == "timeout"):
+                trial = self._emulated_trial() or trial
+        elif result.fallback:
+            trial = self._emulated_trial() or trial
+        cause = (findings[0].kind, findings[-1].line)
+        hangs = findings[0].kind == "timeout" and trial.backend.name == "gpu"
+        if cause not in self.bisected and not result.switches and not hangs:
+            result.envelope = find_envelope(trial, result.problem)
+            if result.envelope:
+                self.bisected.add(cause)
+
+    def _gather(self, ran: list[tuple[Problem, Outcome]]) -> Result:
+        """Of several failures, the smallest is shown."""
+        op = self.trial.subject.op
+        ordered = sorted(
+            ran, key=lambda r: op.largest_count(r[0].dims) * (-1 if r[1].findings else 1)
+        )
+        outcome = combine([outcome for _, outcome in ordered])
+        problem = next(problem for problem, own in ordered if own is outcome)
+        return Result(problem, outcome, len(ran))
+
+    def _explore(self, case: Case) -> Result:
+        trial, backend = self.trial, self.trial.backend
+        most, examples = (2**22, 25) if backend.compares_everything else (2**13, 10)
+        ran = explore(
+            trial.subject.space,
+            self.shape,
+            lambda: not backend.poisoned,
+            trial.seed,
+            *((examples, most) if case.kind == "explore" else (2, None)),
+        )
+        return self._gather(ran or [(case.problem, self.shape(case.problem))])
+
+    def _launch_limits(self, start: Problem) -> Result:
+        trial, space = self.trial, self.trial.subject.space
+        ran = [(start, self.shape(start))]
+        if ran[0][1].verdict in ("failed", "not_reached") or not ran[0][1].launches:
+            return self._gather(ran)
+        try:
+            switches = find_switches(trial, start, _SEARCHED_ELEMENTS[self.thorough])
+        except NotReached as error:
+            ran[0][1].warnings.append(str(error))
+            return self._gather(ran)
+        sides = [{**s.dims, s.dim: size} for s in switches for size in (s.below, s.above)]
+        for dims in {tuple(dims.values()): dims for dims in sides}.values():
+            values = telling_values(space, dims, start.params)
+            problem = replace(start, dims=dims, values=values)
+            if refusals := trial.subject.record(
+                trial.source(problem), trial.backend.device
+            ).findings:
+                ran.append((problem, Outcome(trial.backend.name, "failed", refusals)))
+            elif space.suits_gpu(problem) or not trial.backend.compares_everything:
+                ran.append((problem, self.shape(problem)))
+        result = self._gather(ran)
+        result.switches = switches
+        for switch in switches:
+            if result.outcome.findings and switch.dims == result.problem.dims:
+                result.envelope = Envelope(
+                    switch.dim, switch.below, switch.above, trial.backend.name
+                )
+        return result
+
+
+def _from_emulator(finding: Finding) -> Finding:
+    return replace(finding, message=f"on the emulator, {finding.message}")

@@ -1,0 +1,147 @@
+"""Calling a user's test function on a workspace."""
+
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .._backends.base import Workspace
+from .._backends.recorder import Recorder
+from .._declare.binding import wanted
+from .._errors import KernelFault, NotReached, UsageError
+from .._inputs.placement import Placement, layout_strides
+from .._inputs.problem import Problem
+from .._launch.devices import Device
+from .._launch.target import as_tensor, launching_on
+from .._plan.space import ShapeSpace
+from .._records import Finding
+from .._reference.source import Source
+from .._tensor import Tensor
+
+
+@dataclass
+class Subject:
+    """A test function, its fixtures already bound."""
+
+    space: ShapeSpace
+    call: Callable[..., Any]
+
+    def __post_init__(self) -> None:
+        self.attachment = self.space.attachment
+        self.op = self.space.op
+        self._names = wanted(self.attachment.function, self.attachment.supplied_names())
+
+    @property
+    def allocates_outputs(self) -> bool:
+        outputs = self.op.outputs.items()
+        return any(name not in self._names and not spec.overwrites for name, spec in outputs)
+
+    def placements(self, problem: Problem) -> list[Placement]:
+        op, placements = self.op, []
+        overwritten = {spec.overwrites for spec in op.outputs.values()}
+        for name, spec in op.tensors.items():
+            if name in op.outputs and (spec.overwrites or name not in self._names):
+                continue
+            shape, layout = spec.shape(problem.dims), problem.layouts.get(name, "contiguous")
+            placements.append(
+                Placement(
+                    name,
+                    shape,
+                    spec.dtype_for(problem.dtype),
+                    layout_strides(shape, layout),
+                    offset=int(layout == "offset"),
+                    is_input=name in op.inputs,
+                    is_output=name in op.outputs or name in overwritten,
+                )
+            )
+        return placements
+
+    def arguments(self, workspace: Workspace, source: Source) -> dict[str, Any]:
+        op, problem, framework = self.op, source.problem, self.attachment.framework
+        arguments = {}
+        for name in self._names:
+            if name in op.tensors:
+                tensor = workspace.tensors[op.tensors[name].overwrites or name]
+                arguments[name] = workspace.export(tensor, framework) if framework else tensor
+            elif name in op.whole_values:
+                arguments[name] = source.whole_values[name]
+            else:
+                arguments[name] = {**problem.dims, **problem.params}[name]
+        return arguments
+
+    def invoke(self, workspace: Workspace, source: Source) -> Any:
+        arguments = self.arguments(workspace, source)
+        with launching_on(workspace):
+            return self.call(**arguments)
+
+    def record(self, source: Source, device: Device) -> Recorder:
+        """The launches the test would make. What stopped it, if anything, is among the findings."""
+        recorder = Recorder(device, self.placements(source.problem))
+        try:
+            self.invoke(recorder, source)
+        except (NotReached, UsageError):
+            raise
+        except KernelFault:
+            pass
+        except Exception as error:
+            recorder.findings.append(exception_finding(error))
+        return recorder
+
+    def outputs(self, returned: Any, workspace: Workspace, problem: Problem) -> dict[str, Tensor]:
+        """Those the test was handed, and the others from what it returned."""
+        specs = self.op.outputs
+        outputs = {
+            name: workspace.tensors[spec.overwrites or name]
+            for name, spec in specs.items()
+            if name in self._names or spec.overwrites
+        }
+        unnamed = [name for name in specs if name not in self._names]
+        if unnamed and returned is not None:
+            for name, value in self._by_name(returned, unnamed, outputs).items():
+                with launching_on(workspace):
+                    outputs[name] = self._checked(name, value, problem)
+        if missing := [name for name in specs if name not in outputs]:
+            raise UsageError(f"the test neither takes the output {missing[0]!r} nor returns it")
+        return outputs
+
+    def _by_name(
+        self, returned: Any, unnamed: list[str], held: Mapping[str, Tensor]
+    ) -> dict[str, Any]:
+        if isinstance(returned, Mapping):
+            return {name: returned[name] for name in unnamed if name in returned}
+        values = list(returned) if isinstance(returned, tuple | list) else [returned]
+        for names in (list(self.op.outputs), unnamed, [n for n in unnamed if n not in held]):
+            if len(names) == len(values):
+                return dict(zip(names, values, strict=True))
+        raise UsageError(f"the test returned {len(values)} values for {', '.join(unnamed)}")
+
+    def _checked(self, name: str, value: Any, problem: Problem) -> Tensor:
+        spec = self.op.outputs[name]
+        try:
+            tensor = as_tensor(value)
+        except TypeError as error:
+            raise UsageError(f"the test's return value for {name!r}: {error}") from None
+        shape, dtype = spec.shape(problem.dims), spec.dtype_for(problem.dtype)
+        if tensor.size == spec.count(problem.dims) == 1:
+            tensor = tensor.view(shape)
+        if (tensor.shape, tensor.dtype) != (shape, dtype):
+            message = (
+                f"{name} was returned as {tensor.dtype.name} {tensor.shape}, but is declared "
+                f"{dtype.name} {shape}"
+            )
+            raise KernelFault(Finding("wrong_output", message, tensor=name))
+        return tensor
+
+
+def exception_finding(error: Exception) -> Finding:
+    """Points at the innermost frame that is neither the harness's nor an installed library's."""
+    harness = str(Path(__file__).parents[1]) + "/"
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if harness not in f.filename]
+    own = [f for f in frames if "site-packages" not in f.filename and Path(f.filename).is_file()]
+    file, line = next(((f.filename, f.lineno) for f in reversed(own or frames)), (None, None))
+    message = f"the test raised {type(error).__name__}: {error}"
+    if isinstance(error, NameError | ImportError | SyntaxError):
+        raise UsageError(f"{message} at {file}:{line}") from None
+    cause = "if the kernel refuses this size on purpose, declare that with dims= or where="
+    return Finding("exception", message, cause, file, line)

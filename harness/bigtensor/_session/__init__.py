@@ -1,0 +1,1 @@
+"""Connects the stages to a pytest session."""

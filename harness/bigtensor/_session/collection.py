@@ -1,0 +1,131 @@
+"""Turns attached tests into pytest items."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import pytest
+
+from .._backends.choice import choose_backend
+from .._declare.attachment import Attachment
+from .._errors import UsageError, unknown
+from .._plan.planner import plan_cases, plan_shape
+from .._plan.space import ShapeSpace
+from .._run.benchmark import device_clock
+from .._sizes import format_dims
+from .execution import Execution
+from .planned import Planned, planned_for
+from .reporting import Reporting
+from .settings import Settings
+
+
+@dataclass(eq=False)
+class Collection:
+    config: pytest.Config
+    settings: Settings
+
+    def __post_init__(self) -> None:
+        try:
+            self.choice = choose_backend(self.settings.backend)
+        except UsageError as error:
+            pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
+        self.execution = Execution(self.config, self.settings, self.choice)
+        self.config.pluginmanager.register(self.execution, "bigtensor-execution")
+        self._known_dims: set[str] = set()
+        self._left_out: Counter[str] = Counter()
+
+    @classmethod
+    def of(cls, config: pytest.Config, settings: Settings) -> "Collection":
+        existing = config.pluginmanager.get_plugin("bigtensor-collection")
+        if isinstance(existing, cls):
+            return existing
+        collection = cls(config, settings)
+        config.pluginmanager.register(collection, "bigtensor-collection")
+        return collection
+
+    def parametrize(self, metafunc: pytest.Metafunc, attachment: Attachment) -> None:
+        settings = self.settings
+        try:
+            space = ShapeSpace(attachment.resolved())
+            self._known_dims.update(space.op.dims)
+            if settings.shape is None:
+                plan = plan_cases(space, settings.is_nightly)
+            else:
+                plan = plan_shape(space, settings.shape, settings.benchmark)
+            planned = [Planned(space, case, plan.excluded) for case in plan.cases]
+            entries: list[object] = [*planned] or [None]
+            ids = [entry.case.id for entry in planned] or ["unclaimed"]
+        except UsageError as error:
+            entries, ids = [UsageError(f"{attachment.op.name}: {error}")], ["declaration"]
+        metafunc.parametrize("_bt_run", entries, indirect=True, ids=ids)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        """Benchmarks go last, because they run in this process once the child has let go."""
+        kept, timed, dropped = [], [], []
+        for item in items:
+            planned = planned_for(item)
+            if reason := self._reason_to_leave_out(item, planned):
+                self._left_out[reason] += 1
+                dropped.append(item)
+            elif planned and planned.case.kind == "benchmark":
+                timed.append(_with_device_clock(item, planned))
+            else:
+                kept.append(item)
+        items[:] = kept + timed
+        self.config.hook.pytest_deselected(items=dropped)
+        self._require_shape_used(items)
+        self.execution.notes = self._notes()
+
+    def _reason_to_leave_out(self, item: pytest.Item, planned: Planned | None) -> str | None:
+        if planned is None:
+            unclaimed = getattr(getattr(item, "callspec", None), "params", {}).get("_bt_run", 1)
+            return "tests do not claim the --bt-shape" if unclaimed is None else None
+        if planned.case.kind == "benchmark":
+            if self.choice.name != "gpu":
+                return "benchmarks need a GPU, so nothing was timed"
+            if hasattr(self.config, "workerinput"):
+                return "benchmarks cannot run under xdist, so nothing was timed"
+            if self.config.getoption("benchmark_disable", True):
+                return "benchmarks are disabled, so nothing was timed"
+        if self.choice.name == "gpu" and not planned.case.suits_gpu:
+            return (
+                "cases need over 64 GiB or rows the reference cannot hold; the emulator probes them"
+            )
+        return None
+
+    def _require_shape_used(self, items: list[pytest.Item]) -> None:
+        shape = self.settings.shape
+        if shape is None or not self._known_dims or any(map(planned_for, items)):
+            return
+        for name in shape.keys() - self._known_dims:
+            raise pytest.UsageError(f"--bt-shape: {unknown('dim', name, sorted(self._known_dims))}")
+        if list(self._left_out) == ["tests do not claim the --bt-shape"]:
+            raise pytest.UsageError(
+                f"--bt-shape: no test claims {format_dims(shape)}; it is outside their dims= and "
+                "where=, or past 2^38 elements"
+            )
+
+    def _notes(self) -> list[str]:
+        return [f"deselected: {count} {reason}" for reason, count in self._left_out.items()]
+
+    def pytest_report_collectionfinish(self) -> list[str]:
+        settings, choice = self.settings, self.choice
+        where = "gpu backend" if choice.name == "gpu" else f"cpu backend emulating {settings.arch}"
+        header = f"{where} ({choice.reason}), {settings.profile} profile, seed {settings.seed}"
+        return [f"bigtensor: {line}" for line in (header, *self._notes())]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> None:
+        """Opens the report folder before the first case, so that a bad one costs no work."""
+        if any(map(planned_for, session.items)) and not self.config.option.collectonly:
+            Reporting.of(self.config, self.settings)
+
+
+def _with_device_clock(item: pytest.Item, planned: Planned) -> pytest.Item:
+    own = item.get_closest_marker("benchmark")
+    group = f"{planned.space.op.name} {format_dims(planned.case.problem.dims)}"
+    options = {"group": group, **(own.kwargs if own else {}), "timer": device_clock}
+    item.add_marker(pytest.mark.benchmark(**options), append=False)
+    assert isinstance(item, pytest.Function)
+    item.fixturenames = [*item.fixturenames, "benchmark"]
+    return item

@@ -1,0 +1,153 @@
+"""Runs an item's case and turns its verdict into pytest's outcome."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Generator
+from dataclasses import asdict
+from functools import cache, partial
+from typing import Any
+
+import pytest
+
+from .._backends.base import Backend
+from .._backends.choice import Choice, open_backend
+from .._errors import UsageError, unknown
+from .._records import CaseRecord, Outcome
+from .._report.failure import case_summary, failure_text
+from .._run.benchmark import run_benchmark
+from .._run.runner import Result, Runner
+from .._run.subject import Subject
+from .._run.trial import Trial
+from .._run.watch import Watch
+from .child import Child
+from .isolation import Isolation, Loss
+from .planned import Planned, make_record, planned_for
+from .settings import Settings
+
+_RECORD = pytest.StashKey[CaseRecord]()
+_IS_USAGE_ERROR = pytest.StashKey[bool]()
+
+
+class Execution:
+    def __init__(self, config: pytest.Config, settings: Settings, choice: Choice) -> None:
+        self._settings = settings
+        self._choice = choice
+        self._open = cache(open_backend)
+        self._backend: Backend | None = None
+        self._bisected: dict[object, set[object]] = defaultdict(set)
+        self._launching_tests: set[object] = set()
+        child = config.pluginmanager.get_plugin("bigtensor-child")
+        self._child = child if isinstance(child, Child) else None
+        wanted = {"always": True, "never": False}.get(settings.isolate, choice.name == "gpu")
+        isolated = wanted and not self._child and not config.getoption("usepdb", False)
+        self._isolation = Isolation(config) if isolated else None
+        self._loss: Loss | None = None
+        self.notes: list[str] = []
+
+    def prepare(self, request: pytest.FixtureRequest) -> Callable[[Callable[..., Any]], None]:
+        if isinstance(request.param, UsageError):
+            pytest.fail(str(request.param), pytrace=False)
+        return partial(self._run_item, request, request.param)
+
+    def _run_item(
+        self, request: pytest.FixtureRequest, planned: Planned, call: Callable[..., Any]
+    ) -> None:
+        __tracebackhide__ = True
+        item, started = request.node, time.perf_counter()
+        try:
+            result, timing = self._run_case(request, planned, Subject(planned.space, call))
+        except UsageError as error:
+            item.stash[_IS_USAGE_ERROR] = True
+            raise pytest.fail.Exception(f"{planned.space.op.name}: {error}", False) from None
+        record = item.stash[_RECORD] = make_record(item, planned, result, self._settings)
+        record.seconds, record.timing = time.perf_counter() - started, timing
+        item.user_properties += [("verdict", record.verdict), ("shape", case_summary(record))]
+        if record.verdict == "failed":
+            pytest.fail(failure_text(record), pytrace=False)
+        if self._settings.strict and (record.verdict == "not_reached" or record.fallback):
+            reason = record.fallback or record.reason
+            pytest.fail(f"not reached, and --bt-strict is set: {reason}", pytrace=False)
+        if record.verdict == "not_reached":
+            raise pytest.skip.Exception(f"not reached: {record.reason}", _use_item_location=True)
+
+    def _run_case(
+        self, request: pytest.FixtureRequest, planned: Planned, subject: Subject
+    ) -> tuple[Result, dict[str, Any] | None]:
+        settings, case = self._settings, planned.case
+        test = request.node.nodeid.replace(case.id, "")
+        watch = self._child.watch(settings.timeout) if self._child else Watch(settings.timeout)
+        if self._loss:
+            return self._explain_loss(self._loss, planned, subject, self._bisected[test]), None
+        if test in self._launching_tests:
+            watch.saw_launch()
+        self._backend = self._backend or self._open(self._choice.name, settings.arch)
+        trial = Trial(subject, self._backend, watch, settings.seed)
+        runner = Runner(trial, self._emulator, self._bisected[test], settings.is_nightly)
+        try:
+            if case.kind != "benchmark":
+                return runner.run(case), None
+            benchmark = request.getfixturevalue("benchmark")
+            outcome, timing = run_benchmark(
+                runner, case.problem, benchmark, settings.cache == "cold"
+            )
+            return Result(case.problem, outcome), timing
+        finally:
+            if watch.has_seen_launch:
+                self._launching_tests.add(test)
+            if self._child:
+                self._child.is_spent = self._backend.poisoned
+
+    def _emulator(self) -> Backend | None:
+        return None
+
+    def _explain_loss(
+        self, loss: Loss, planned: Planned, subject: Subject, bisected: set[object]
+    ) -> Result:
+        problem = loss.problem_for(planned.case.problem, planned.space.op)
+        return Result(problem, Outcome(self._choice.name, "failed", [loss.finding]))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        planned = planned_for(item)
+        if planned and call.excinfo and isinstance(call.excinfo.value, pytest.FixtureLookupError):
+            names = planned.space.attachment.supplied_names()
+            report.longrepr = f"{unknown('argument or fixture', call.excinfo.value.argname, names)}"
+        if call.when == "call" and _RECORD in item.stash:
+            vars(report)["bigtensor"] = {"case": asdict(item.stash[_RECORD]), "run": self._facts()}
+            del item.stash[_RECORD]
+        elif call.when == "call" and _IS_USAGE_ERROR in item.stash:
+            vars(report)["bigtensor"] = {"error": True, "run": self._facts()}
+            vars(report).pop("wasxfail", None)
+            report.outcome = "failed"
+        return report
+
+    def _facts(self) -> dict[str, Any]:
+        device = {"device": self._backend.identity()} if self._backend else {}
+        choice = self._choice
+        return {"backend": choice.name, "why": choice.reason, "notes": self.notes, **device}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Any:
+        """Returning None leaves the item to pytest, in this process."""
+        planned, self._loss = planned_for(item), None
+        if planned is None or self._isolation is None:
+            return None
+        if planned.case.kind == "benchmark":
+            self._isolation.stop()
+            return None
+        self._loss = self._isolation.run(item, nextitem)
+        return None if self._loss else True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self) -> None:
+        """Whatever killed the child before its case began must not be run here."""
+        if self._loss and not self._loss.progress:
+            pytest.fail(self._loss.finding.message, pytrace=False)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        if self._isolation:
+            self._isolation.stop()

@@ -1,0 +1,108 @@
+"""Command-line options and their ini twins. Imported by every pytest run, so it stays light."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .._errors import UsageError, unknown
+from .._launch.devices import emulated_device
+from .._sizes import parse_shape, parse_size
+
+# Set for an isolated child: the descriptor on which it hears from its parent.
+SOCKET_VARIABLE = "BIGTENSOR_PARENT_SOCKET"
+
+_CHOICES = {
+    "backend": ("auto", "gpu", "cpu"),
+    "profile": ("default", "nightly"),
+    "isolate": ("auto", "always", "never"),
+    "cache": ("cold", "warm"),
+}
+_VALUES = {
+    "backend": ("auto", "where kernels run"),
+    "profile": ("default", "a covering set of cases, or the full product"),
+    "shape": ("", "run only this shape, such as rows=3,cols=2**31+1"),
+    "seed": ("", "seed of the inputs and of explored shapes (default: 0)"),
+    "report": ("reports/latest", "folder for results.json and index.html"),
+    "arch": ("sm_90", "the architecture to emulate, and to check launch limits against"),
+    "timeout": ("120", "the most seconds one launch may take on a GPU"),
+    "isolate": ("auto", "run cases in a child process; auto does so on a GPU"),
+    "cache": ("cold", "the state of L2 when a timed launch starts"),
+}
+_FLAGS = {
+    "strict": "fail cases that were not reached, or were too big for the GPU",
+    "benchmark": "time the --bt-shape cases",
+}
+
+
+def add_options(parser: pytest.Parser) -> None:
+    group = parser.getgroup("bigtensor")
+    for name, (default, text) in _VALUES.items():
+        text += f" (default: {default})" if default else ""
+        metavar = "|".join(_CHOICES.get(name, ())) or ("DIR" if name == "report" else name.upper())
+        group.addoption(f"--bt-{name}", metavar=metavar, help=text)
+        parser.addini(f"bt_{name}", text, default=default)
+    for name, text in _FLAGS.items():
+        group.addoption(f"--bt-{name}", action="store_true", default=None, help=text)
+        parser.addini(f"bt_{name}", text, type="bool", default=False)
+
+
+@dataclass(frozen=True)
+class Settings:
+    backend: str
+    profile: str
+    shape: dict[str, int] | None
+    seed: int
+    report: Path
+    arch: str
+    timeout: float
+    isolate: str
+    cache: str
+    strict: bool
+    benchmark: bool
+
+    @property
+    def is_nightly(self) -> bool:
+        return self.profile == "nightly"
+
+
+def read_settings(config: pytest.Config) -> Settings:
+    values: dict[str, Any] = {}
+    for name in (*_VALUES, *_FLAGS):
+        given = config.getoption(f"bt_{name}")
+        value = config.getini(f"bt_{name}") if given is None else given
+        try:
+            values[name] = value if name in _FLAGS else _parse(name, str(value).strip())
+        except UsageError as error:
+            raise pytest.UsageError(f"--bt-{name}: {error}") from None
+    from_ini = config.getoption("bt_report") is None
+    values["report"] = (config.rootpath if from_ini else config.invocation_params.dir) / values[
+        "report"
+    ]
+    if values["benchmark"] and not values["shape"]:
+        raise pytest.UsageError("--bt-benchmark needs --bt-shape, the shape to time")
+    return Settings(**values)
+
+
+def _parse(name: str, text: str) -> Any:
+    if name in _CHOICES and text.lower() not in _CHOICES[name]:
+        raise unknown("value", text, _CHOICES[name])
+    if name == "shape":
+        return parse_shape(text) if text else None
+    if name == "seed":
+        return parse_size(text or 0)
+    if name == "timeout":
+        return _seconds(text)
+    if name == "arch":
+        emulated_device(text)
+    return Path(text).expanduser() if name == "report" else text.lower()
+
+
+def _seconds(text: str) -> float:
+    """`90`, `90s`, `5m` or `1.5h`."""
+    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)\s*(s|m|min|h|)", text.lower())
+    if not match or not float(match[1]):
+        raise UsageError(f"cannot read {text!r} as a time; write it as 90, 90s, 5m or 1.5h")
+    return float(match[1]) * {"m": 60, "min": 60, "h": 3600}.get(match[2], 1)

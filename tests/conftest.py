@@ -1,0 +1,66 @@
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from bigtensor._backends.choice import choose_backend
+from bigtensor._launch.cache import cache_dir
+
+# pytester moves HOME, which would otherwise mean compiling everything again in each test.
+os.environ.setdefault("BIGTENSOR_CACHE_DIR", str(cache_dir()))
+
+ROOT = Path(__file__).parents[1]
+
+
+def pytest_collection_modifyitems(items):
+    choice = choose_backend("auto")
+    for item in items:
+        if item.get_closest_marker("gpu") and choice.name != "gpu":
+            item.add_marker(pytest.mark.skip(reason=f"needs a GPU: {choice.reason}"))
+
+
+@dataclass
+class Ran:
+    result: pytest.RunResult
+    folder: Path
+
+    @property
+    def document(self):
+        return json.loads((self.folder / "results.json").read_text())
+
+    @property
+    def cases(self):
+        return self.document["cases"]
+
+    @property
+    def output(self):
+        return f"{self.result.stdout.str()}\n{self.result.stderr.str()}"
+
+    def verdicts(self, test=None):
+        return {case["verdict"] for case in self.cases if test in (None, case["test"])}
+
+    def findings(self, test=None):
+        own = [case for case in self.cases if test in (None, case["test"])]
+        return [finding for case in own for finding in case["findings"]]
+
+    def kinds(self, test=None):
+        return {finding["kind"] for finding in self.findings(test)}
+
+
+@pytest.fixture
+def run_suite(pytester):
+    """Runs pytest as a user would, in a process of its own."""
+
+    def run(*arguments):
+        folder = pytester.path / "report"
+        options = ["-p", "bigtensor.plugin", "-p", "no:cacheprovider", f"--bt-report={folder}"]
+        return Ran(pytester.runpytest_subprocess(*options, *map(str, arguments)), folder)
+
+    return run
+
+
+@pytest.fixture
+def root():
+    return ROOT

@@ -1,0 +1,86 @@
+"""The GPU's engine against the NumPy one."""
+
+import numpy as np
+import pytest
+
+from bigtensor._dtypes import C_NAMES, as_dtype, is_float
+from bigtensor._inputs.placement import poison_bits
+from bigtensor._inputs.recipe import Formula, Recipe
+from bigtensor._reference.engine import Allowance
+from bigtensor._reference.host_engine import HostEngine
+
+pytestmark = pytest.mark.gpu
+
+HOST = HostEngine()
+FLOATS = ["float16", "bfloat16", "float32", "float64"]
+
+
+@pytest.fixture(scope="module")
+def gpu():
+    from bigtensor._backends.gpu.backend import GpuBackend
+
+    return GpuBackend().engine
+
+
+def assert_same_bits(on_gpu, on_host):
+    assert on_gpu.dtype == on_host.dtype
+    assert on_gpu.get().tobytes() == on_host.tobytes()
+
+
+@pytest.mark.parametrize("formula", list(Formula), ids=lambda formula: formula.name)
+@pytest.mark.parametrize("line", [(1, 1), (2, 1), (1031, 1), (77, 13), (2**33 + 5, 1)], ids=str)
+def test_generated_inputs_match_bit_for_bit(gpu, formula, line):
+    integers = {Formula.INTEGERS: ["int8", "uint16", "int64", "bool"], Formula.INDICES: ["int32"]}
+    near = np.array([0, 2**20, 2**31, 2**32, 2**33 + 5])[:, None] + np.arange(-2000, 2000)
+    for dtype in integers.get(formula, FLOATS):
+        low, span = (-7, 100) if dtype.startswith("int") else (0, 2)
+        recipe = Recipe(
+            formula, 2**63 + 11, as_dtype(dtype), (5, 2**32), 0.3, *line, low, span, (-100, -1)
+        )
+        indices = np.abs(near)
+        on_gpu = gpu.generate_at(recipe, gpu.xp.asarray(indices))
+        assert_same_bits(on_gpu, HOST.generate_at(recipe, indices))
+        for box in [(range(2, 3), range(5, 900)), (range(1, 4), range(2**31, 2**31 + 9))]:
+            assert_same_bits(gpu.generate(recipe, box), HOST.generate(recipe, box))
+
+
+@pytest.mark.parametrize("ufunc", [np.add, np.maximum, np.minimum])
+@pytest.mark.parametrize("shape", [(1,), (5, 3), (7, 33, 2), (3, 5000), (5000, 3), (2**21 + 1,)])
+def test_reductions(gpu, ufunc, shape):
+    values = np.random.default_rng(0).integers(-99, 99, shape).astype(np.float64)
+    values.flat[1:4] = [np.inf, -3.5, np.nan][: values.flat[1:4].size] if len(shape) > 1 else 1
+    for axis in range(len(shape)):
+        got = gpu.reduce(ufunc, gpu.xp.asarray(values), axis).get()
+        np.testing.assert_array_equal(got, HOST.reduce(ufunc, values, axis))
+
+
+@pytest.mark.parametrize("name", [name for name in C_NAMES if name != "uint64"])
+@pytest.mark.parametrize("terms", [(1, 2.0**-126, 1e-6, 20), (0, 0, 0, 0)], ids=["usual", "exact"])
+def test_comparison(gpu, name, terms):
+    dtype, rng = as_dtype(name), np.random.default_rng(1)
+    if is_float(dtype):
+        edges = [0.0, np.inf, -np.inf, np.nan, 65504, 65521, 1e39, -1e39, 1e-8, 1e-40, 1]
+        expected = np.concatenate([np.repeat(edges, len(edges)), rng.normal(size=5000)])
+        got = np.concatenate([np.tile(edges, len(edges)), expected[len(edges) ** 2 :]])
+        got[200:] *= 1 + rng.choice([0, 1e-7, 1e-5, 1e-3, 1e-2], got.size - 200)
+    else:
+        expected = rng.integers(0, 2, 5000)
+        got = np.where(rng.random(5000) < 0.01, 1 - expected, expected)
+    bits = HOST.encode(got, dtype).copy()
+    assert_same_bits(gpu.encode(gpu.xp.asarray(got[200:]), dtype), bits[200:])
+    assert_same_bits(gpu.decode(gpu.xp.asarray(bits[200:]), dtype), HOST.decode(bits[200:], dtype))
+    bits[300:303] = poison_bits(dtype)
+    spread, allowance = rng.random(got.size) * 1e-6, Allowance(dtype, *terms)
+    host_bad, gpu_bad = np.zeros(got.size, bool), gpu.xp.zeros(got.size, bool)
+    on_host = HOST.compare(bits, expected, spread, allowance, host_bad)
+    arrays = map(gpu.xp.asarray, (bits, expected, spread))
+    assert gpu.collect([gpu.compare(*arrays, allowance, gpu_bad)]) == [on_host]
+    assert on_host.wrong and on_host.unwritten == 3
+    np.testing.assert_array_equal(gpu_bad.get(), host_bad)
+
+
+def test_jitter_stays_within_reach_and_spares_infinities(gpu):
+    values = np.array([-np.inf, *[2.0] * 1000])
+    moved = gpu.jitter(gpu.xp.asarray(values), 0.01, gpu.xp.full(1001, 0.03), key=5).get()
+    assert moved[0] == -np.inf
+    assert 0.045 < np.abs(moved[1:] - 2).max() <= 0.05

@@ -1,0 +1,49 @@
+"""Faults that poison, hang or kill the process fail their own case, and the run goes on."""
+
+import pytest
+
+pytestmark = pytest.mark.gpu
+
+KERNEL = """
+__global__ void scale(const float* x, float* y, long long n) {
+  long long i = blockIdx.x * 256ll + threadIdx.x;
+  if (n == 31) y[1ll << 37] = 0;
+  if (n == 33) for (long long start = clock64(); clock64() - start < 16000000000ll;) {}
+  if (i < n) y[i] = 2 * x[i];
+}
+"""
+SUITE = """
+import os
+import bigtensor as bt
+
+@bt.op(inputs={"x": bt.floats("n")}, outputs={"y": bt.floats("n")}, independent="n")
+def double(x):
+    return 2 * x
+
+kernel = bt.cuda("scale.cu", "scale")
+
+@double.test(dims={"n": bt.dim(max=2**36)}, shapes=[{"n": 2**36}])
+def test_double(x, y, n):
+    if n == 32:
+        os.kill(os.getpid(), 9)
+    kernel(x, y, n, grid=bt.cdiv(n, 256), block=256)
+"""
+
+
+@pytest.fixture(autouse=True)
+def project(pytester):
+    pytester.makefile(".cu", scale=KERNEL)
+    pytester.makepyfile(test_double=SUITE)
+
+
+def test_only_the_faulting_cases_fail(run_suite):
+    ran = run_suite("-k", "edge", "--bt-timeout=3")
+    failed = {c["dims"]["n"]: c["findings"][0]["kind"] for c in ran.cases if c["findings"]}
+    assert failed == {31: "illegal_access", 32: "crash", 33: "timeout"}
+    assert [case["verdict"] for case in ran.cases[-10:]] == ["verified"] * 10
+
+
+def test_a_case_too_big_for_the_card_says_what_it_needs(run_suite):
+    ran = run_suite("-k", "listed", "--bt-strict")
+    assert ran.result.ret == 1
+    ran.result.stdout.fnmatch_lines(["*needs 5* bytes (51*.? GiB) of GPU memory, and * is free"])

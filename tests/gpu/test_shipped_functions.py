@@ -1,0 +1,67 @@
+"""The shipped kernels as plain functions, outside any bigtensor test."""
+
+import numpy as np
+import pytest
+
+import bigtensor as bt
+from bigtensor_kernels import cross_entropy, fully_connected, reduce, softmax_mask
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+def assert_close(torch, got, expected):
+    import cupy
+
+    assert isinstance(got, cupy.ndarray)
+    tolerance = 1e-5 if got.dtype == np.float32 else 1e-2
+    got = torch.as_tensor(got.get().astype(np.float64))
+    torch.testing.assert_close(got, expected.detach().cpu(), rtol=tolerance, atol=tolerance / 10)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+def test_on_torch_tensors(torch, dtype):
+    torch.manual_seed(0)
+    x = torch.randn(2, 3, 5, 72, device="cuda").to(getattr(torch, dtype))
+    mask, rows, exact = x[:, :1].contiguous(), x.view(30, 72), x.double()
+    assert_close(torch, reduce.sum(x), exact.sum())
+    assert_close(torch, reduce.max(rows, axis=-1), rows.double().amax(-1))
+    assert_close(torch, softmax_mask.forward(x, mask), (exact + mask).softmax(-1))
+    product = (rows.double() @ rows[0].double()).tanh()
+    assert_close(torch, fully_connected.forward(rows, rows[0], activation="tanh"), product)
+
+
+@pytest.mark.parametrize("reduction", ["sum", "mean"])
+def test_cross_entropy_has_pytorchs_meanings(torch, reduction):
+    torch.manual_seed(0)
+    logits, weight = torch.randn(9, 301, device="cuda"), torch.rand(301, device="cuda")
+    target = torch.tensor([0, 300, -100, 5, 7, 7, -100, 1, 2], device="cuda")
+    options = {"reduction": reduction, "label_smoothing": 0.1}
+    loss, grad = cross_entropy.loss_and_grad(logits, target, weight=weight, **options)
+    leaf = logits.double().requires_grad_()
+    expected = torch.nn.functional.cross_entropy(leaf, target, weight.double(), **options)
+    expected.backward()
+    assert_close(torch, loss, expected)
+    assert_close(torch, grad, leaf.grad)
+
+
+def test_a_target_out_of_range_is_an_error():
+    import cupy
+
+    with pytest.raises(ValueError, match="target"):
+        cross_entropy.loss_and_grad(cupy.zeros((2, 5), "float32"), cupy.array([1, 5]))
+
+
+def test_a_grid_that_cupy_would_truncate_is_refused(tmp_path):
+    import cupy
+
+    (tmp_path / "one.cu").write_text("__global__ void one(float* y, float v) { *y = v; }")
+    kernel, y = bt.cuda(tmp_path / "one.cu", "one"), cupy.zeros(1, "float32")
+    kernel(y, 0.1, grid=1, block=1)
+    assert y.item() == np.float32(0.1)
+    with pytest.raises(ValueError, match="grid x is 4294967297"):
+        kernel(y, 1.0, grid=2**32 + 1, block=1)
