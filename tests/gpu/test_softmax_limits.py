@@ -18,7 +18,7 @@ def test_unlimited(x, mask, y, monkeypatch):
 
 def test_v1_without_limits_fails_on_the_grid_and_past_2_31(pytester, run_suite):
     pytester.makepyfile(UNLIMITED)
-    ran = run_suite("-k", "1x65536x1x2 or (past_2^31 and x4096) or below_2^31 or rerun")
+    ran = run_suite("-k", "1x65536x1x2 or (past_2p31 and x4096) or below_2p31 or rerun")
     grid, offsets, *later = ran.cases
     assert grid["findings"][0]["kind"] == "launch_limit"
     assert "grid y/z" in grid["findings"][0]["cause"]

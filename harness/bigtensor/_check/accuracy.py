@@ -85,7 +85,7 @@ class AccuracyCheck:
         for tile_parts in self._tiles(group):
             expected = group.evaluate(tile_parts[0].tile, arithmetic)
             for part in tile_parts:
-                allowance = self._allowance(group, part.name, arithmetic)
+                allowance = self._allowance(group, part.name)
                 started.append(self._compare(part, expected[part.name], None, allowance))
                 parts.append(part)
             if len(parts) == len(tile_parts):
@@ -95,12 +95,12 @@ class AccuracyCheck:
         for name in group.names:
             own = [(part, tally) for part, tally in tallies if part.name == name]
             if own:
-                self._judge(group, own, self._allowance(group, name, arithmetic))
+                self._judge(group, own, self._allowance(group, name))
 
-    def _allowance(self, group: OutputGroup, name: str, arithmetic: Arithmetic) -> Allowance:
+    def _allowance(self, group: OutputGroup, name: str) -> Allowance:
         tolerance = self._tolerance.get(name, Tolerance())
         dtype = self._outputs[name].dtype
-        return allowance_for(dtype, self._unit, group.longest_sum(arithmetic), tolerance)
+        return allowance_for(dtype, self._unit, group.longest_sum(name), tolerance)
 
     def _compare(
         self, part: _Part, expected: Array, spread: Array, allowance: Allowance, bad: Array = None
@@ -152,7 +152,8 @@ class AccuracyCheck:
         tensor, spec = self._outputs[name], self._source.op.outputs[name]
         mismatch, zeros_would_fail = Mismatch(name, spec, tensor), False
         # Whether zeros would pass a long sum depends on its conditioning, so that is measured.
-        must_measure = group.is_long_sum and name not in self._exact
+        is_cheap = group.tile_cost <= 4 * self._engine.window_elements
+        must_measure = group.is_long_sum and is_cheap and name not in self._exact
         for part, tally in tallies:
             if tally.worst_share > _COMFORTABLE_SHARE or tally.unwritten or must_measure:
                 tally = self._refine(group, part, tally, allowance, mismatch)

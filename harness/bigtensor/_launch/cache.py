@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import json
 import os
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def cached(key: object, build: Callable[[], Binary]) -> Binary:
     entry = {"format": _FORMAT, "ptx": binary.ptx, "cubin": cubin, "log": binary.log}
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{os.getpid()}")
+        partial = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
         partial.write_text(json.dumps(entry))
         partial.replace(path)
     return binary

@@ -4,7 +4,9 @@ import operator
 import os
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from math import prod
 from numbers import Integral
 from pathlib import Path
@@ -16,7 +18,10 @@ from .._dtypes import C_NAMES, as_dtype
 from .._errors import UsageError
 from .build import build_program
 from .program import Dim3, Program
-from .target import current_target
+from .target import Target, current_target
+
+# NVRTC releases the interpreter lock, so threads compile side by side.
+_COMPILERS = ThreadPoolExecutor(4, "bigtensor-compile")
 
 
 class CudaKernel:
@@ -24,23 +29,28 @@ class CudaKernel:
         self._path = path
         self._name = name
         self._options = options
+        self._template: tuple[CudaKernel, tuple[str, ...]] | None = None
         self._instances: dict[Any, CudaKernel] = {}
-        self._programs: dict[int, Program | UsageError] = {}
+        self._programs: dict[int, Future[Program]] = {}
 
     def __getitem__(self, arguments: Any) -> "CudaKernel":
         """The instantiation of a template, for dtypes, integers, truth values or C++ text."""
         listed = arguments if isinstance(arguments, tuple) else (arguments,)
         key = (*listed, *map(type, listed))  # True equals 1, but names another instantiation
         if key not in self._instances:
-            name = f"{self._name}<{', '.join(map(_template_argument, listed))}>"
-            self._instances[key] = CudaKernel(self._path, name, self._options)
+            texts = tuple(map(_template_argument, listed))
+            if texts not in self._instances:
+                name = f"{self._name}<{', '.join(texts)}>"
+                self._instances[texts] = CudaKernel(self._path, name, self._options)
+                self._instances[texts]._template = self, texts
+            self._instances[key] = self._instances[texts]
         return self._instances[key]
 
     def __call__(
         self, *arguments: Any, grid: Any, block: Any, shared: int = 0, cooperative: bool = False
     ) -> None:
         target = current_target()
-        program = self._program(target.device.arch)
+        program = self._program(target)
         sizes = as_dim3(grid, "grid"), as_dim3(block, "block")
         target.launch(program, arguments, *sizes, operator.index(shared), cooperative)
 
@@ -48,18 +58,32 @@ class CudaKernel:
         """How many such blocks one SM holds at a time."""
         target = current_target()
         threads = prod(as_dim3(block, "block"))
-        return target.resident_blocks(self._program(target.device.arch), threads, shared)
+        return target.resident_blocks(self._program(target), threads, shared)
 
-    def _program(self, arch: int) -> Program:
+    def _program(self, target: Target) -> Program:
+        arch = target.device.arch
         if arch not in self._programs:
-            try:
-                self._programs[arch] = build_program(self._path, self._name, arch, self._options)
-            except UsageError as error:
-                self._programs[arch] = error
-        program = self._programs[arch]
-        if isinstance(program, UsageError):
-            raise UsageError(str(program))
-        return program
+            for sibling in self._siblings(target.swept_dtypes):
+                sibling._start_build(arch)
+        try:
+            return self._start_build(arch).result()
+        except UsageError as error:
+            raise UsageError(str(error)) from None
+
+    def _start_build(self, arch: int) -> Future[Program]:
+        if arch not in self._programs:
+            build = partial(build_program, self._path, self._name, arch, self._options)
+            self._programs[arch] = _COMPILERS.submit(build)
+        return self._programs[arch]
+
+    def _siblings(self, swept: Sequence[str]) -> Iterator["CudaKernel"]:
+        """This instantiation, then its like for each other dtype that the test will sweep."""
+        yield self
+        if self._template and swept:
+            template, arguments = self._template
+            now, *others = (C_NAMES[dtype] for dtype in swept)
+            for other in others if now in arguments else ():
+                yield template[tuple(other if text == now else text for text in arguments)]
 
     def __repr__(self) -> str:
         return f"bt.cuda({str(self._path)!r}, {self._name!r})"

@@ -17,6 +17,8 @@ from .program import Dim3, Launch, Program
 
 class Target(ABC):
     device: Device
+    # The dtype of the running case, then the others that its test sweeps.
+    swept_dtypes: Sequence[str] = ()
 
     @abstractmethod
     def allocate(self, shape: tuple[int, ...], dtype: DType, zeroed: bool) -> Tensor: ...

@@ -83,10 +83,10 @@ def _offsets(space: ShapeSpace, spec: TensorSpec, suffix: str, in_full: bool) ->
 
 
 def one_long_dim(space: ShapeSpace, name: str, size: int) -> dict[str, int] | None:
-    """A reduced dim stays above 1 if memory allows, since a softmax over one key is always 1."""
-    shape = None
+    """Rows stay wider than 1 if memory allows, since a softmax over one key is always 1."""
+    op, shape = space.op, None
     for width in (2, 1):
-        wish = {**dict.fromkeys(space.op.reduced, width), name: size}
+        wish = {**{dim: width for dim in op.dims if dim not in op.independent}, name: size}
         shape = space.near(wish, keep=[name]) or shape
         if shape and space.op.total_bytes(shape, space.narrowest_dtype) <= MAX_DEFAULT_BYTES * 0.6:
             break
@@ -138,6 +138,6 @@ def _long_sums(space: ShapeSpace) -> Iterator[Wish]:
             if size <= space.limits[name].max:
                 yield Wish("long_sum", one_long_dim(space, name, size), dtype)
                 yield Wish("long_sum_positive", one_long_dim(space, name, size), dtype, "positive")
-        if not whole_rows and space.limits[name].max > 2**31:
+        if name in op.summed and space.limits[name].max > 2**31:
             shape = one_long_dim(space, name, _well_past(2**30))
             yield Wish("long_sum_cancelling", shape, narrowest, "cancelling")

@@ -150,7 +150,8 @@ def _case_id(wish: Wish, problem: Problem) -> str:
         for value in problem.params.values():
             plain = value is None or isinstance(value, str | int | float)
             parts.append(str(value) if plain else getattr(value, "__name__", type(value).__name__))
-    return re.sub(r"[^\w.^+-]", "_", "-".join(parts), flags=re.ASCII)
+    # pytest's -k cannot match a caret, so 2^31 is written 2p31.
+    return re.sub(r"[^\w.+-]", "_", "-".join(parts).replace("^", "p"), flags=re.ASCII)
 
 
 def _exclusions(space: ShapeSpace, cases: list[Case]) -> dict[str, str]:

@@ -110,7 +110,7 @@ class ShapeSpace:
     @cached_property
     def tiny(self) -> dict[str, int]:
         """Small sizes that all differ, so that a reference which mixes dims up is caught."""
-        names = sorted(self.op.dims[::-1], key=lambda name: name != self.row_dim)
+        names = sorted(self.op.dims, key=lambda name: name == self.row_dim)[::-1]
         wish = dict(zip(names, itertools.cycle(_DISTINCT_SIZES)))
         sizes = self.near(wish) or self.snapped(wish)
         while self.op.largest_count(sizes) > 2**20:

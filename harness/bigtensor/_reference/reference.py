@@ -1,6 +1,6 @@
 """The expected value of any tile of any output."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import prod
 from typing import Any
 
@@ -13,8 +13,10 @@ from .engine import Array
 from .kahan import KahanSum
 from .passes import Passes
 from .source import Source
-from .values import Arithmetic
+from .values import Arithmetic, terms_behind
 from .windows import Window, box_of, held_elements, window_count, windows
+
+_Corner = tuple[int, ...]
 
 
 class OutputGroup:
@@ -38,6 +40,11 @@ class OutputGroup:
             for dim in op.streamed
             if dim in self._piece_steps
         }
+
+        # Coarser groups, whose totals are gathered on the way through this one's tiles.
+        self.riders: list[OutputGroup] = []
+        self._gathered: dict[_Corner, tuple[set[_Corner], dict[str, KahanSum]]] = {}
+        self._terms = dict.fromkeys(names, 1)
 
     def tiles(self) -> Iterator[Window]:
         for part in windows(self._sizes, self.tile_steps):
@@ -64,24 +71,40 @@ class OutputGroup:
         op = self._source.op
         return op.largest_count(self._sizes) > 2**12 * op.outputs[self.names[0]].count(self._sizes)
 
-    def longest_sum(self, arithmetic: Arithmetic) -> int:
-        streamed = [
-            self._sizes[d] for d in self._source.op.streamed if d in _cut_dims(self._source)
-        ]
+    def longest_sum(self, name: str) -> int:
+        """The most terms behind one element of an output, among the tiles evaluated so far."""
+        cut = _cut_dims(self._source)
+        streamed = [self._sizes[dim] for dim in self._source.op.streamed if dim in cut]
         summed = prod(self._sizes[dim] for dim in self._piece_steps)
-        return max(arithmetic.longest_sum, summed, *streamed)
+        return max(self._terms[name], summed, *streamed)
 
     def evaluate(self, tile: Window, arithmetic: Arithmetic) -> dict[str, Array]:
-        xp = arithmetic.engine.xp
-        sums = {name: KahanSum(xp) for name in self.names}
+        xp, is_clean = arithmetic.engine.xp, not arithmetic.unit
+        seen, sums = self._gathered.get(_corner(tile, self.tile_steps), (set(), {}))
         with np.errstate(all="ignore"):
-            for piece in windows(self._sizes, self._piece_steps):
-                window = {**tile, **self._first_of_row, **piece}
-                result = self._reference(window, arithmetic)
-                for name, part in self._named(result, window, arithmetic, "the reference").items():
-                    sums[name].add(part)
+            if not is_clean or len(seen) < window_count(self._sizes, self._piece_steps):
+                sums = {name: KahanSum(xp) for name in self.names}
+                for piece in windows(self._sizes, self._piece_steps):
+                    window = {**tile, **self._first_of_row, **piece}
+                    result = self._reference(window, arithmetic)
+                    self._add(sums, result, window, arithmetic)
+                    for rider in self.riders if is_clean else ():
+                        rider._gather(result, window, arithmetic)
             totals = {name: xp.asarray(sums[name].total()) for name in self.names}
         return self._finish(totals, tile, arithmetic)
+
+    def _add(
+        self, sums: dict[str, KahanSum], result: Any, window: Window, arithmetic: Arithmetic
+    ) -> None:
+        for name, part in self._named(result, window, arithmetic, "the reference").items():
+            sums[name].add(part)
+
+    def _gather(self, result: Any, window: Window, arithmetic: Arithmetic) -> None:
+        fresh = {name: KahanSum(arithmetic.engine.xp) for name in self.names}
+        seen, sums = self._gathered.setdefault(_corner(window, self.tile_steps), (set(), fresh))
+        if (piece := _corner(window, self._piece_steps)) not in seen:
+            seen.add(piece)
+            self._add(sums, result, window, arithmetic)
 
     def _finish(
         self, totals: dict[str, Array], tile: Window, arithmetic: Arithmetic
@@ -126,6 +149,8 @@ class OutputGroup:
         for name in self.names:
             if result.get(name) is None:
                 raise UsageError(f"{role} returned nothing for the output {name!r}")
+            behind = terms_behind(result[name]), arithmetic.longest_escaped
+            self._terms[name] = max(self._terms[name], *behind)
             array, spec = xp.asarray(arithmetic.unwrap(result[name])), outputs[name]
             shape = tuple(map(len, box_of(spec, window)))
             if array.shape != shape:
@@ -140,16 +165,25 @@ class OutputGroup:
         return named
 
 
+def _corner(window: Window, dims: Iterable[str]) -> _Corner:
+    return tuple(window[dim].start for dim in dims)
+
+
 def _cut_dims(source: Source) -> list[str]:
     return [dim for dim, step in source.steps.items() if step < source.problem.dims[dim]]
 
 
 def output_groups(source: Source) -> list[OutputGroup]:
-    """The outputs that have any elements, grouped."""
+    """The outputs that have any elements, the most finely cut first."""
     op, cut = source.op, _cut_dims(source)
     reference = source.passes("the reference", op.reference, source.selected)
     groups: dict[frozenset[str], list[str]] = {}
     for name, spec in op.outputs.items():
         if spec.count(source.problem.dims):
             groups.setdefault(frozenset(spec.dims).intersection(cut), []).append(name)
-    return [OutputGroup(source, names, reference) for names in groups.values()]
+    finest_first = sorted(groups, key=len, reverse=True)
+    ordered = [OutputGroup(source, groups[dims], reference) for dims in finest_first]
+    for group in ordered[1:]:
+        if op.outputs[group.names[0]].count(source.problem.dims) <= source.engine.window_elements:
+            ordered[0].riders.append(group)
+    return ordered

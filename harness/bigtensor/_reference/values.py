@@ -41,25 +41,28 @@ class Arithmetic:
     draw: int = 0
     integers_are_exact: bool = False
     longest_sum: int = 1
+    # The longest sum behind any value that left as a plain array or number.
+    longest_escaped: int = 1
     _calls: int = 0
 
-    def perturb(self, data: Array, terms: Array | None = None) -> Array:
-        """`terms` is the sum of the magnitudes that were added to make `data`."""
+    def perturb(self, data: Array, mass: Array | None = None) -> Array:
+        """`mass` is the sum of the magnitudes that were added to make `data`."""
         if not self.unit or getattr(data, "dtype", None) != np.float64:
             return data
         self._calls += 1
-        absolute = None if terms is None else terms * (SUM_NOISE * self.unit)
+        absolute = None if mass is None else mass * (SUM_NOISE * self.unit)
         key = self.draw << 32 | self._calls
         noisy = self.engine.jitter(data, ROUNDING_NOISE * self.unit, absolute, key)
         if self.integers_are_exact:
             return self.engine.xp.where(abs(data) < EXACT_BELOW, data, noisy)
         return noisy
 
-    def wrap(self, result: Any) -> Any:
+    def wrap(self, result: Any, terms: int = 1) -> Any:
+        """`terms` is the length of the longest sum that the result depends on."""
         if isinstance(result, tuple | list):
-            return tuple(map(self.wrap, result))
+            return tuple(self.wrap(item, terms) for item in result)
         if isinstance(result, np.ndarray | np.generic | self.engine.xp.ndarray):
-            return Values(self.engine.xp.asarray(result), self)
+            return Values(self.engine.xp.asarray(result), self, terms)
         return result
 
     def unwrap(self, argument: Any) -> Any:
@@ -85,21 +88,28 @@ class Arithmetic:
         return _map_nested(argument, self.on_host) if _is_nested(argument) else argument
 
     def apply(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        inherited = terms_behind(args)
         args, kwargs = self.unwrap(args), self.unwrap(kwargs)
         result = self._evaluate(name, function, args, kwargs)
         if name not in _LINEAR and name not in _OTHER_SUMS:
-            return self.wrap(result)
-        self.longest_sum = max(self.longest_sum, _sum_length(name, args, kwargs, result))
-        terms = None
-        if self.unit and name in _LINEAR and "out" not in kwargs:
+            return self.wrap(result, inherited)
+        length = _sum_length(name, args, kwargs, result)
+        self.longest_sum = max(self.longest_sum, length)
+        mass = None
+        if self.unit and name in _LINEAR and "out" not in kwargs and _is_float(result):
             magnitudes = [abs(item) if _is_float(item) else item for item in args]
-            terms = self._evaluate(name, function, magnitudes, kwargs)
-        return self.wrap(self.perturb(result, terms))
+            mass = self._evaluate(name, function, magnitudes, kwargs)
+        return self.wrap(self.perturb(result, mass), max(inherited, length))
 
     def _evaluate(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         plain = bool(args) and _is_float(args[0]) and args[0].size and args[0].ndim
-        if plain and name in _FOLDS and len(args) <= 2 and set(kwargs) <= {"axis", "keepdims"}:
+        simple = len(args) <= 2 and set(kwargs) <= {"axis", "keepdims"}
+        if plain and simple and name in _FOLDS:
             return self._fold(name, *args, **kwargs)
+        if name == "sum" and simple and getattr(args[0], "dtype", None) == np.bool_:
+            # CuPy takes seconds to compile each of its own integer reductions.
+            counted = self._evaluate(name, function, (args[0].astype(float), *args[1:]), kwargs)
+            return counted.astype(np.int64)
         if plain and name in ("matmul", "dot") and not kwargs and _is_float(args[1]):
             matrix, vector = args
             if vector.shape == matrix.shape[-1:]:  # needs no BLAS, which CuPy may be without
@@ -114,6 +124,12 @@ class Arithmetic:
         if name == "mean":
             result = result / prod(data.shape[one] for one in axes)
         return result if keepdims else result.squeeze(axes)
+
+
+def terms_behind(argument: Any) -> int:
+    if isinstance(argument, tuple | list):
+        return max(map(terms_behind, argument), default=1)
+    return argument.terms if isinstance(argument, Values) else 1
 
 
 def _data(argument: Any) -> Any:
@@ -151,10 +167,11 @@ def _sum_length(name: str, args: Any, kwargs: Any, result: Array) -> int:
 
 
 class Values(NDArrayOperatorsMixin):
-    __slots__ = ("arithmetic", "data")
+    __slots__ = ("arithmetic", "data", "terms")
 
-    def __init__(self, data: Array, arithmetic: Arithmetic) -> None:
+    def __init__(self, data: Array, arithmetic: Arithmetic, terms: int) -> None:
         self.data = data
+        self.terms = terms
         self.arithmetic = arithmetic
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
@@ -174,10 +191,10 @@ class Values(NDArrayOperatorsMixin):
         if ufunc not in _ERROR_FREE:
             result = arithmetic.perturb(result)
         if target is None:
-            return arithmetic.wrap(result)
+            return arithmetic.wrap(result, terms_behind(args))
         if keep is not True:
             result = arithmetic.engine.xp.where(keep, result, arithmetic.unwrap(target))
-        target[...] = arithmetic.wrap(result)
+        target[...] = arithmetic.wrap(result, terms_behind(args))
         return target
 
     def _update_at(self, ufunc: np.ufunc, target: Any, *rest: Any) -> None:
@@ -193,20 +210,27 @@ class Values(NDArrayOperatorsMixin):
             raise AttributeError(name)
         attribute = getattr(self.data, name)
         if not callable(attribute):
-            return self.arithmetic.wrap(attribute)
+            return self.arithmetic.wrap(attribute, self.terms)
 
         def method(data: Array, *args: Any, **kwargs: Any) -> Any:
+            if name in ("item", "tolist"):
+                self._escape(self.terms)
             return getattr(data, name)(*args, **kwargs)
 
         return lambda *args, **kwargs: self.arithmetic.apply(name, method, (self, *args), kwargs)
 
+    def _escape(self, terms: int) -> None:
+        self.arithmetic.longest_escaped = max(self.arithmetic.longest_escaped, terms)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        self._escape(self.terms)
         return np.array(self.arithmetic.engine.to_host(self.data), dtype, copy=copy or None)
 
     def __getitem__(self, key: Any) -> Any:
-        return self.arithmetic.wrap(self.data[self.arithmetic.unwrap(key)])
+        return self.arithmetic.wrap(self.data[self.arithmetic.unwrap(key)], self.terms)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        self._escape(terms_behind(value))  # other views of the same memory would not hear of it
         self.data[self.arithmetic.unwrap(key)] = self.arithmetic.unwrap(value)
 
     def __iter__(self) -> Iterator[Any]:
@@ -219,6 +243,7 @@ class Values(NDArrayOperatorsMixin):
         return bool(self.data)
 
     def __float__(self) -> float:
+        self._escape(self.terms)
         return float(self.data)
 
     def __int__(self) -> int:

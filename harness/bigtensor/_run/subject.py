@@ -72,6 +72,7 @@ class Subject:
 
     def invoke(self, workspace: Workspace, source: Source) -> Any:
         arguments = self.arguments(workspace, source)
+        workspace.swept_dtypes = [*dict.fromkeys([source.problem.dtype, *self.attachment.dtypes])]
         with launching_on(workspace):
             return self.call(**arguments)
 

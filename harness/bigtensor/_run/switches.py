@@ -36,7 +36,11 @@ def find_switches(trial: Trial, start: Problem, most_elements: int) -> list[Swit
     found: dict[tuple[object, ...], tuple[bool, bool, Switch]] = {}
     for base in (space.snapped({}), space.snapped(wide)):
         for name in space.op.dims:
-            for before, after, switch in _along(trial, start.resized(base), name, most_elements):
+            along = list(_along(trial, start.resized(base), name, most_elements))
+            exact = {switch.above for *_, switch in along if switch.above - switch.below == 1}
+            for before, after, switch in along:
+                if switch.above - switch.below > 1 and switch.above in exact:
+                    continue
                 is_big = space.op.largest_count(switch.dims) > _BIG_ELEMENTS
                 # A limit on the element count is the same one along every dim.
                 key = (before, after, None if is_big else name)

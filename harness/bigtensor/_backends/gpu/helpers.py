@@ -19,7 +19,7 @@ _BLOCKS_PER_SM = 16
 _FILES = {
     "generate.cu": ("fill", "find_changed", "generate"),
     "arithmetic.cu": ("encode", "decode", "jitter", "fold_segments", "compare"),
-    "memory.cu": ("write_guard", "find_overwritten", "fingerprint", "spin"),
+    "memory.cu": ("write_guard", "find_overwritten", "find_different", "fingerprint", "spin"),
 }
 
 

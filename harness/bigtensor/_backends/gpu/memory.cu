@@ -41,6 +41,15 @@ __global__ void find_overwritten(const unsigned char* data, i64 count, unsigned 
   overwritten.add_to(total);
 }
 
+__global__ void find_different(const void* a, const void* b, i64 count, int bytes,
+                               Mismatches* total) {
+  Mismatches different = {};
+  FOR_EACH(i, count) {
+    if (load_bits(a, i, bytes) != load_bits(b, i, bytes)) different.note(i);
+  }
+  different.add_to(total);
+}
+
 __global__ void fingerprint(const unsigned char* data, i64 count, u64* total) {
   u64 sum = 0;
   over_bytes(data, count,

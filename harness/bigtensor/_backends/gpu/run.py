@@ -169,10 +169,11 @@ class GpuRun(Run):
             return Damage(place.name, "input", first, count)
         count, first = 0, place.size
         for box, window in source.windows_of(place.name):
-            changed = self.read(tensor, box) != source.bits(place.name, window)
-            if changed.any():
-                first = min(first, flat_index(box, int(changed.argmax()), place.shape))
-                count += int(changed.sum())
+            pair = self.read(tensor, box), source.bits(place.name, window)
+            size, itemsize = pair[0].size, place.dtype.itemsize
+            changed, at = self._mismatches("find_different", size, *pair, size, itemsize)
+            if changed:
+                count, first = count + changed, min(first, flat_index(box, at, place.shape))
         return Damage(place.name, "input", first, count)
 
     def close(self) -> None:
