@@ -12,6 +12,7 @@ from .._sizes import parse_size
 from .binding import check_arguments
 from .operation import Function, Operation
 from .specs import Dim, TensorSpec, Tolerance, split_names
+from .timing_options import OPTIONS_KEY, TIMING_KEYS, TimingOptions
 
 LAYOUTS = ("contiguous", "padded", "transposed", "offset")
 FRAMEWORKS = ("torch", "cupy")
@@ -99,7 +100,7 @@ def _resolve_dims(op: Operation, dims: Mapping[str, Any]) -> dict[str, Dim]:
 
 
 def _resolve_shapes(op: Operation, shapes: Any, role: str) -> list[dict[str, Any]]:
-    resolved = []
+    resolved, reserved = [], TIMING_KEYS if role == "benchmark" else ()
     for shape in [shapes] if isinstance(shapes, Mapping) else shapes:
         if not isinstance(shape, Mapping):
             raise UsageError(f"{role} holds {shape!r}; each entry must be like {{'rows': 3}}")
@@ -111,8 +112,10 @@ def _resolve_shapes(op: Operation, shapes: Any, role: str) -> list[dict[str, Any
                 entry[name] = value
             elif name == "dtype":
                 entry[name] = as_dtype(value).name
-            else:
-                raise unknown(f"dim in {role}=:", name, [*op.dims, *op.params, "dtype"])
+            elif name not in reserved:
+                raise unknown(f"dim in {role}=:", name, [*op.dims, *op.params, "dtype", *reserved])
+        if reserved:
+            entry[OPTIONS_KEY] = TimingOptions.parsed({k: shape[k] for k in shape.keys() - entry})
         resolved.append(entry)
     return resolved
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from .._declare.timing_options import TimingOptions
 from .._inputs.problem import Problem
 
 CaseKind = Literal["shape", "rerun", "explore", "explore_big", "launch_limits", "benchmark"]
@@ -20,6 +21,7 @@ class Wish:
     layouts: Mapping[str, str] = field(default_factory=dict)
     params: Mapping[str, Any] = field(default_factory=dict)
     kind: CaseKind = "shape"
+    timing: TimingOptions = field(default_factory=TimingOptions)
 
 
 @dataclass(frozen=True)
@@ -30,3 +32,4 @@ class Case:
     problem: Problem
     # False if it needs more memory than common cards have, or rows the reference cannot hold.
     suits_gpu: bool = True
+    timing: TimingOptions = field(default_factory=TimingOptions)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from math import gcd, lcm, prod
 from typing import Any
 
+from .._declare.timing_options import OPTIONS_KEY, TimingOptions
 from .._errors import UsageError
 from .._inputs.problem import Problem
 from .._sizes import MAX_ELEMENTS, format_dims
@@ -76,7 +77,8 @@ def _listed(space: ShapeSpace, entry: Mapping[str, Any], label: str, kind: CaseK
         raise UsageError(f"{format_dims(given)} is beyond any device; the most is 2^38 elements")
     params = {name: value for name, value in entry.items() if name in op.params}
     values = "uniform" if kind == "benchmark" else None
-    return Wish(label, sizes, entry.get("dtype"), values, params=params, kind=kind)
+    timing = entry.get(OPTIONS_KEY, TimingOptions())
+    return Wish(label, sizes, entry.get("dtype"), values, params=params, kind=kind, timing=timing)
 
 
 def _products(space: ShapeSpace, wishes: list[Wish]) -> Iterator[Wish]:
@@ -103,16 +105,15 @@ def _as_cases(space: ShapeSpace, wishes: list[Wish]) -> list[Case]:
         every_dtype = wish.dtype is None and wish.label in ("listed", "benchmark")
         for dtype in space.attachment.dtypes if every_dtype else [wish.dtype]:
             problem = _choose(space, replace(wish, dtype=dtype), wish.dims, turn)
-            if (identity := repr((wish.kind, problem))) in seen:
+            if (identity := repr((wish.kind, problem, wish.timing))) in seen:
                 continue
             seen.add(identity)
             name = _case_id(wish, problem)
             ids[name] += 1
             name += f"-{ids[name]}" if ids[name] > 1 else ""
             asked_for = wish.label in ("listed", "shape", "benchmark")
-            cases.append(
-                Case(name, wish.label, wish.kind, problem, asked_for or space.suits_gpu(problem))
-            )
+            suits_gpu = asked_for or space.suits_gpu(problem)
+            cases.append(Case(name, wish.label, wish.kind, problem, suits_gpu, wish.timing))
     return cases
 
 
@@ -150,6 +151,7 @@ def _case_id(wish: Wish, problem: Problem) -> str:
         for value in problem.params.values():
             plain = value is None or isinstance(value, str | int | float)
             parts.append(str(value) if plain else getattr(value, "__name__", type(value).__name__))
+    parts += filter(None, [wish.timing.label or wish.timing.cache])
     # pytest's -k cannot match a caret, so 2^31 is written 2p31.
     return re.sub(r"[^\w.+-]", "_", "-".join(parts).replace("^", "p"), flags=re.ASCII)
 

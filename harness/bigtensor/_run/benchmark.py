@@ -1,18 +1,30 @@
 """Times a verified launch through pytest-benchmark, in device time."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import prod
 from statistics import median, quantiles
 from typing import Any
 
 from .._backends.base import Choices
+from .._declare.operation import Operation
+from .._declare.timing_options import TimingOptions
+from .._errors import KernelFault, NotReached
 from .._inputs.problem import Problem
 from .._launch.devices import WARP, Device
 from .._records import LaunchRecord, Outcome
 from .._sizes import cdiv
 from .runner import Runner
+from .subject import exception_finding
+from .trial import Trial
 
-ROUNDS = 15
+_WARMUP_ROUNDS = 2
+_MOST_ROUNDS = 15
+_LEAST_ROUNDS = 5
+_SECONDS_PER_CASE = 0.5
+# From a cold cache nothing outruns a copy by this much, unless it leaves most of a tensor unread.
+_MOST_CREDIBLE_SHARE = 1.5
+
 _elapsed_on_device = 0.0
 
 
@@ -22,58 +34,95 @@ def device_clock() -> float:
 
 
 def run_benchmark(
-    runner: Runner, problem: Problem, benchmark: Any, cold_cache: bool
+    runner: Runner, problem: Problem, benchmark: Any, options: TimingOptions
 ) -> tuple[Outcome, dict[str, Any] | None]:
+    """Verifies, times and verifies again. There is a timing only if all three went well."""
+    trial = runner.trial
     outcome = runner.shape(problem)
     if outcome.verdict != "verified" or outcome.backend != "gpu":
         return outcome, None
-    timing = _time(runner, problem, benchmark, cold_cache)
-    timing |= launch_figures(outcome.launches, runner.trial.backend.device)
+    try:
+        times, copy_rate, clocks = _time(trial, problem, benchmark, options.cache == "cold")
+    except Exception as raised:
+        return _interrupted(trial.backend.diagnose(raised)), None
     # New inputs at the same addresses, so that a result replayed from a cache is caught.
-    again = replace(runner, trial=replace(runner.trial, seed=runner.trial.seed + 1)).shape(problem)
+    again = replace(runner, trial=replace(trial, seed=trial.seed + 1)).shape(problem)
     if again.verdict != "verified":
         return again, None
-    benchmark.extra_info.update(timing)
-    return outcome, timing
+    names = {"study": options.study, "label": options.label, "peer": options.peer}
+    return outcome, {
+        **speed_figures(times, copy_rate, tensor_bytes(trial.subject.op, problem), options),
+        **launch_figures(outcome.launches, trial.backend.device),
+        **{key: name for key, name in names.items() if name},
+        "cache": options.cache,
+        "card": trial.backend.device.name,
+        **clocks,
+    }
 
 
-def _time(runner: Runner, problem: Problem, benchmark: Any, cold_cache: bool) -> dict[str, Any]:
+def _interrupted(error: Exception) -> Outcome:
+    if isinstance(error, NotReached):
+        return Outcome("gpu", "not_reached", reason=f"while timing, {error}")
+    finding = error.finding if isinstance(error, KernelFault) else exception_finding(error)
+    return Outcome("gpu", "failed", [replace(finding, message=f"while timing, {finding.message}")])
+
+
+def _time(
+    trial: Trial, problem: Problem, benchmark: Any, cold_cache: bool
+) -> tuple[list[float], float, dict[str, Any]]:
+    """Each round's seconds, a copy's bytes per second, and the clocks just after the last round."""
     from .._backends.gpu.backend import GpuBackend
     from .._backends.gpu.run import GpuRun
     from .._backends.gpu.timing import Stopwatch, copy_bytes_per_second
 
-    trial, subject = runner.trial, runner.trial.subject
-    backend, source = trial.backend, trial.source(problem)
+    subject, backend, source = trial.subject, trial.backend, trial.source(problem)
     assert isinstance(backend, GpuBackend)
     copy_rate, stopwatch = copy_bytes_per_second(backend), Stopwatch(backend, cold_cache)
-    times: list[float] = []
     with trial.started(source, Choices(), subject.allocates_outputs) as run:
         assert isinstance(run, GpuRun)
         run.guards_workspace = False
+        times = timed_rounds(benchmark, lambda: stopwatch(lambda: subject.invoke(run, source)))
+        return times, copy_rate, backend.card.clocks()
 
-        def one_round() -> None:
-            global _elapsed_on_device
-            times.append(stopwatch(lambda: subject.invoke(run, source)))
-            _elapsed_on_device += times[-1]
 
-        benchmark.pedantic(one_round, rounds=ROUNDS, warmup_rounds=2)
-        clocks = backend.card.clocks()
-    times = times[-ROUNDS:]
-    tensors = subject.op.tensors.values()
-    traffic = sum(s.count(problem.dims) * s.dtype_for(problem.dtype).itemsize for s in tensors)
+def timed_rounds(benchmark: Any, seconds_of_one_call: Callable[[], float]) -> list[float]:
+    """Warms up, then gives pytest-benchmark its rounds: fewer of them if a call is slow."""
+    warm_seconds = min(seconds_of_one_call() for _ in range(_WARMUP_ROUNDS))
+    affordable = int(_SECONDS_PER_CASE / max(warm_seconds, 1e-9))
+    times: list[float] = []
+
+    def one_round() -> None:
+        global _elapsed_on_device
+        times.append(seconds_of_one_call())
+        _elapsed_on_device += times[-1]
+
+    benchmark.pedantic(one_round, rounds=max(_LEAST_ROUNDS, min(affordable, _MOST_ROUNDS)))
+    return times
+
+
+def tensor_bytes(op: Operation, problem: Problem) -> int:
+    """Every input read once and every output written once."""
+    specs = op.tensors.values()
+    return sum(spec.count(problem.dims) * spec.dtype_for(problem.dtype).itemsize for spec in specs)
+
+
+def speed_figures(
+    times: Sequence[float], copy_rate: float, assumed_bytes: int, options: TimingOptions
+) -> dict[str, Any]:
     low, _, high = quantiles(times, n=4)
+    traffic = assumed_bytes if options.bytes is None else options.bytes
+    rate = traffic / max(median(times), 1e-9)
+    is_assumed = options.bytes is None and options.cache == "cold"
+    credible = not is_assumed or rate <= _MOST_CREDIBLE_SHARE * copy_rate
     return {
         "median_us": median(times) * 1e6,
         "q1_us": low * 1e6,
         "q3_us": high * 1e6,
-        "rounds": ROUNDS,
+        "rounds": len(times),
         "bytes": traffic,
-        "gb_per_s": traffic / median(times) / 1e9,
+        "gb_per_s": rate / 1e9,
         "copy_gb_per_s": copy_rate / 1e9,
-        "share_of_copy": traffic / median(times) / copy_rate,
-        "cache": "cold" if cold_cache else "warm",
-        "card": backend.device.name,
-        **clocks,
+        "share_of_copy": rate / copy_rate if credible else None,
     }
 
 

@@ -14,11 +14,11 @@ from .._backends.choice import Choice, open_backend
 from .._errors import UsageError, unknown
 from .._records import CaseRecord, Outcome
 from .._report.failure import case_summary, failure_text
-from .._run.benchmark import run_benchmark
 from .._run.runner import Result, Runner
 from .._run.subject import Subject
 from .._run.trial import Trial
 from .._run.watch import Watch
+from .benchmarking import time_case
 from .child import Child
 from .isolation import Isolation, Loss
 from .planned import Planned, make_record, planned_for
@@ -86,10 +86,7 @@ class Execution:
         try:
             if case.kind != "benchmark":
                 return runner.run(case), None
-            benchmark = request.getfixturevalue("benchmark")
-            outcome, timing = run_benchmark(
-                runner, case.problem, benchmark, settings.cache == "cold"
-            )
+            outcome, timing = time_case(request, runner, case, settings.cache)
             return Result(case.problem, outcome), timing
         finally:
             if watch.has_seen_launch:
@@ -128,6 +125,11 @@ class Execution:
         device = {"device": self._backend.identity()} if self._backend else {}
         choice = self._choice
         return {"backend": choice.name, "why": choice.reason, "notes": self.notes, **device}
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_benchmark_update_machine_info(self, machine_info: dict[str, Any]) -> None:
+        if self._backend and self._backend.name == "gpu":
+            machine_info["gpu"] = self._backend.identity()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Any:
