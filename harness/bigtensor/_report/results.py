@@ -1,16 +1,17 @@
 """results.json: everything a run found. docs/results.md describes the format."""
 
-import json
-import os
-from dataclasses import asdict, dataclass, field
+import math
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._errors import UsageError
-from .._records import CaseRecord
+from .._records import VERDICTS, CaseRecord
+from .codec import Malformed, decode, encode
+from .files import compact_json, read_document, write_atomically
 
 FORMAT = 1
 RESULTS_FILE = "results.json"
+_ALWAYS_WRITTEN = frozenset({"findings", "file", "line"})
 
 
 @dataclass
@@ -19,35 +20,100 @@ class Results:
     cases: list[CaseRecord] = field(default_factory=list)
 
 
-def write_atomically(path: Path, text: str) -> None:
-    """A reader, or a crash, sees the old file or the new one and never half of either."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+@dataclass
+class DeviceFacts:
+    name: str = ""
+    arch: str = ""
+    memory_bytes: int = 0
+    driver: str = ""
+    cupy: str = ""
+
+
+@dataclass
+class RunFacts:
+    """What reports read of `Results.run`."""
+
+    started: str = ""
+    seconds: float | None = None
+    profile: str = ""
+    seed: int | None = None
+    strict: bool = False
+    commit: str = ""
+    backend: str = ""
+    why: str = ""
+    device: DeviceFacts = field(default_factory=DeviceFacts)
+    versions: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    # Faults in a reference or a declaration, by case id.
+    errors: dict[str, str] = field(default_factory=dict)
+    exit_status: int = 0
+
+
+@dataclass
+class Timing:
+    """What reports read of `CaseRecord.timing`."""
+
+    median_us: float
+    q1_us: float = 0.0
+    q3_us: float = 0.0
+    gb_per_s: float | None = None
+    copy_gb_per_s: float | None = None
+    share_of_copy: float | None = None
+    cache: str = ""
+    card: str = ""
+    throttled_by: list[str] = field(default_factory=list)
+    kernel: str = ""
+    registers: int | None = None
+    occupancy: float | None = None
+    waves: float | None = None
+    study: str = ""
+    label: str = ""
+    peer: bool = False
+
+    def __post_init__(self) -> None:
+        self.q1_us, self.q3_us = self.q1_us or self.median_us, self.q3_us or self.median_us
+        for name in ("median_us", "q1_us", "q3_us"):
+            if not 0 < getattr(self, name) < math.inf:
+                raise Malformed("should be a positive number").within(name)
 
 
 def save_results(results: Results, folder: Path) -> None:
-    document = {"format": FORMAT, "run": results.run, "cases": [asdict(c) for c in results.cases]}
-    write_atomically(folder / RESULTS_FILE, json.dumps(document))
+    cases = encode(results.cases, _ALWAYS_WRITTEN)
+    document = {"format": FORMAT, "run": results.run, "cases": cases}
+    write_atomically(folder / RESULTS_FILE, compact_json(document))
 
 
 def load_results(path: Path) -> Results:
     """`path` is a results file or the folder that holds one."""
-    file = path / RESULTS_FILE if path.is_dir() else path
+    return read_document(path / RESULTS_FILE if path.is_dir() else path, "results", FORMAT, _build)
+
+
+def _build(document: dict[str, Any]) -> Results:
+    if not isinstance(document.get("cases"), list):
+        raise Malformed("is missing, or is not a list").within("cases")
+    for case in document["cases"]:
+        if isinstance(case, dict):
+            case["operation"] = case.get("operation") or case.get("test")
+            case["label"] = case.get("label") or ""
+    results = decode(Results, document)
     try:
-        document = json.loads(file.read_bytes())
-        if document["format"] != FORMAT:
-            raise UsageError(
-                f"{file} has format {document['format']!r}, and this version of bigtensor reads "
-                f"format {FORMAT}; upgrade pytest-bigtensor"
-            )
-        return Results(document.get("run", {}), list(map(CaseRecord.from_json, document["cases"])))
-    except OSError as error:
-        raise UsageError(f"cannot read {file}: {error.strerror}") from None
-    except UsageError:
-        raise
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise UsageError(f"{file} is damaged or is not a results file: {error!r}") from None
+        decode(RunFacts, results.run)
+    except Malformed as error:
+        raise error.within("run") from None
+    for index, case in enumerate(results.cases):
+        try:
+            _check(case)
+        except Malformed as error:
+            raise error.within(index).within("cases") from None
+    return results
+
+
+def _check(case: CaseRecord) -> None:
+    if case.verdict not in VERDICTS:
+        problem = f"should be one of {', '.join(VERDICTS)}, not {case.verdict!r}"
+        raise Malformed(problem).within("verdict")
+    try:
+        if case.timing:
+            decode(Timing, case.timing)
+    except Malformed as error:
+        raise error.within("timing") from None
