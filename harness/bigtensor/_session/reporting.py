@@ -26,6 +26,7 @@ class Reporting:
         self._started = time.monotonic()
         self._results = Results()
         self._problems: list[str] = []
+        self._closing_lines: list[str] = []
         if self._is_writer:
             self._results.run = _run_facts(config, settings)
             try:
@@ -47,6 +48,8 @@ class Reporting:
         self._results.run |= report.bigtensor["run"]
         if "case" in report.bigtensor:
             self._results.cases.append(CaseRecord.from_json(report.bigtensor["case"]))
+        if "error" in report.bigtensor:
+            self._results.run.setdefault("errors", {})[report.nodeid] = report.longreprtext
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: Any) -> tuple[str, str, str] | None:
@@ -60,12 +63,23 @@ class Reporting:
         results.run["seconds"] = round(time.monotonic() - self._started, 1)
         if not any(case.verdict != "not_reached" for case in results.cases):
             self._problems.append("nothing was verified or probed, so this run cannot pass")
-        try:
-            save_results(results, self._settings.report)
-        except OSError as error:
-            self._problems.append(f"cannot write to {self._settings.report}: {error.strerror}")
+        status = session.exitstatus or (pytest.ExitCode.TESTS_FAILED if self._problems else 0)
+        results.run["exit_status"] = int(status)
+        self._write_report()
         if self._problems and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _write_report(self) -> None:
+        from .._report.publish import PAGE_FILE, publish
+
+        folder = self._settings.report
+        try:
+            save_results(self._results, folder)
+            self._closing_lines.append(f"results: {folder / RESULTS_FILE}")
+            self._closing_lines += publish(self._results, folder)
+            self._closing_lines.append(f"report: {folder / PAGE_FILE}")
+        except OSError as error:
+            self._problems.append(f"cannot write to {folder}: {error.strerror}")
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         run, write = self._results.run, terminalreporter.write_line
@@ -77,7 +91,8 @@ class Reporting:
             write(note)
         for problem in self._problems:
             write(problem, red=True)
-        write(f"results: {self._settings.report / RESULTS_FILE}")
+        for line in self._closing_lines:
+            write(line)
 
 
 def _run_facts(config: pytest.Config, settings: Settings) -> dict[str, Any]:

@@ -1,0 +1,105 @@
+"""history.json: what earlier runs in a report folder broke, fixed and timed.
+
+A run stores only the cases whose state it changed. So a case that a run left out stays as it
+was, and replaying the runs before any one of them gives the failures that it started with.
+"""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .._records import CaseRecord
+from .codec import decode, encode
+from .files import compact_json, read_document, write_atomically
+from .results import Results, RunFacts, Timing
+
+FORMAT = 1
+HISTORY_FILE = "history.json"
+MAX_RUNS = 60
+MAX_BYTES = 2_000_000
+MAX_OLD_FAILURES = 5000
+
+
+@dataclass
+class PastRun:
+    id: str
+    started: str = ""
+    commit: str = ""
+    broke: list[str] = field(default_factory=list)
+    fixed: list[str] = field(default_factory=list)
+    timings: dict[str, Timing] = field(default_factory=dict)
+
+
+@dataclass
+class History:
+    runs: list[PastRun]
+    # Failures that were open before the first of `runs`, oldest first.
+    failing: list[str] = field(default_factory=list)
+
+    def open_failures(self) -> list[str]:
+        failing = dict.fromkeys(self.failing)
+        for run in self.runs:
+            for key in run.fixed:
+                failing.pop(key, None)
+            failing |= dict.fromkeys(run.broke)
+        return list(failing)
+
+    def before(self, run_id: str, started: str) -> "History":
+        """The part that precedes a run, whether or not the run is in it."""
+        ids = [run.id for run in self.runs]
+        end = ids.index(run_id) if run_id in ids else len(ids)
+        while run_id not in ids and end and started and self.runs[end - 1].started > started:
+            end -= 1
+        return History(self.runs[:end], self.failing)
+
+
+def failure_key(case: CaseRecord) -> str:
+    """A probe that passes says nothing about a failure on a GPU, so backends are kept apart."""
+    return f"{case.backend}|{case.id}"
+
+
+def timing_key(case: CaseRecord, timing: Timing) -> str:
+    return f"{timing.card}|{timing.cache}|{case.id}"
+
+
+def run_id(results: Results) -> str:
+    verdicts = [(case.id, case.verdict) for case in results.cases]
+    content = json.dumps([results.run, verdicts], sort_keys=True)
+    return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+
+def entry_for(results: Results, earlier: History) -> PastRun:
+    facts, failing = decode(RunFacts, results.run), set(earlier.open_failures())
+    entry = PastRun(run_id(results), facts.started, facts.commit)
+    for case in results.cases:
+        key = failure_key(case)
+        if case.verdict == "failed" and key not in failing:
+            entry.broke.append(key)
+        elif case.verdict in ("verified", "probed") and key in failing:
+            entry.fixed.append(key)
+        if case.timing:
+            timing = decode(Timing, case.timing)
+            median, low, high = (
+                float(f"{time:.6g}") for time in (timing.median_us, timing.q1_us, timing.q3_us)
+            )
+            entry.timings[timing_key(case, timing)] = Timing(median, low, high)
+    return entry
+
+
+def load_history(folder: Path) -> History:
+    file = folder / HISTORY_FILE
+    if not file.exists():
+        return History([])
+    return read_document(file, "history", FORMAT, lambda document: decode(History, document))
+
+
+def save_history(history: History, folder: Path) -> None:
+    sizes = [len(compact_json(encode(run))) for run in history.runs]
+    first = max(len(sizes) - MAX_RUNS, 0)
+    # Two runs always stay: the last, and the one that it is compared with.
+    while sum(sizes[first:]) > MAX_BYTES and first < len(sizes) - 2:
+        first += 1
+    failing = History(history.runs[:first], history.failing).open_failures()
+    kept = History(history.runs[first:], failing[-MAX_OLD_FAILURES:])
+    write_atomically(folder / HISTORY_FILE, compact_json({"format": FORMAT, **encode(kept)}))

@@ -1,0 +1,132 @@
+"""summary.md: the run in brief, for a CI job's summary page.
+
+Whatever came from a user goes inside a code span or a code block, where Markdown reads nothing.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from .._plan.boundaries import BOUNDARIES
+from .._records import CaseRecord
+from .changes import Changes
+from .codec import decode
+from .digest import coverage, failure_groups
+from .failure import case_summary, failure_text
+from .performance import comparisons
+from .results import Results, RunFacts
+from .terminal import PROBE_CAVEAT
+from .wording import MARKS, STATES, headline, machine, microseconds, plural
+
+# GitHub drops a summary of more than 1 MiB.
+_MOST_FAILURES = 20
+_MOST_ROWS = 100
+_MOST_CHARACTERS = 4000
+_PIPE = r"\|"
+
+
+def render_markdown(results: Results, changes: Changes) -> str:
+    cases, facts = results.cases, decode(RunFacts, results.run)
+    counts: Counter[str] = Counter(case.verdict for case in cases)
+    verdict = headline(counts, facts)
+    about = {"on": machine(facts), "commit": facts.commit, "profile": facts.profile}
+    about["seed"] = "" if facts.seed is None else str(facts.seed)
+    blocks = [
+        f"## {MARKS[verdict.state]} bigtensor: {verdict.title}",
+        verdict.detail,
+        ", ".join(f"{name} {_code(value)}" for name, value in about.items() if value),
+        *_failures(cases, facts),
+        *_changes(changes),
+        *_coverage(cases),
+        PROBE_CAVEAT if counts["probed"] else "",
+        *_timings(cases),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _fence(text: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    line = " ".join(text.split())[:500]
+    fence, space = _fence(line, 1), " " * ("`" in line)
+    return f"{fence}{space}{line}{space}{fence}" if line else ""
+
+
+def _block(text: str) -> str:
+    fence = _fence(text[:_MOST_CHARACTERS], 3)
+    return f"{fence}text\n{text[:_MOST_CHARACTERS]}\n{fence}"
+
+
+def _rest(total: int, shown: int) -> str:
+    return f"{total - shown:,} more are in index.html." if total > shown else ""
+
+
+def _table(header: Sequence[str], rows: Sequence[Iterable[str]]) -> Iterator[str]:
+    lines = [header, ["---"] * len(header), *rows[:_MOST_ROWS]]
+    yield "\n".join(f"| {' | '.join(c.replace('|', _PIPE) for c in line)} |" for line in lines)
+    yield _rest(len(rows), _MOST_ROWS)
+
+
+def _failures(cases: Sequence[CaseRecord], facts: RunFacts) -> Iterator[str]:
+    groups = failure_groups(cases)
+    if groups or facts.errors:
+        yield "### Failures"
+    for group in groups[:_MOST_FAILURES]:
+        count = plural(len(group.cases), "case")
+        yield f"{_code(group.name)}: {_code(group.finding.kind)} in {count}"
+        yield _block(failure_text(group.lead))
+    yield _rest(len(groups), _MOST_FAILURES)
+    for message, count_of_cases in Counter(facts.errors.values()).most_common(_MOST_FAILURES):
+        yield f"Error in {plural(count_of_cases, 'case')}"
+        yield _block(message)
+
+
+def _changes(changes: Changes) -> Iterator[str]:
+    if changes.problem:
+        yield _block(changes.problem)
+    if not changes.earlier:
+        return
+    slower = changes.moved("slower")
+    yield "### Change since earlier runs"
+    yield (
+        f"{plural(len(changes.new_failures), 'new failure')}, {len(changes.fixed):,} fixed, "
+        f"{len(changes.still_failing):,} still failing, {len(changes.not_rerun):,} not run again; "
+        f"{len(slower):,} slower, {len(changes.moved('faster')):,} faster."
+    )
+    rows = [
+        *(("new failure", _code(case.id)) for case in changes.new_failures),
+        *((f"{trend.change:.0%} slower", _code(trend.case.id)) for trend in slower),
+        *(("fixed", _code(case.id)) for case in changes.fixed),
+    ]
+    if rows:
+        yield from _table(["change", "case"], rows)
+
+
+def _coverage(cases: Sequence[CaseRecord]) -> Iterator[str]:
+    rows = [
+        [_code(row.name), *(f"{MARKS[cell]} {STATES[cell]}" for cell in row.cells.values())]
+        for row in coverage(cases)
+    ]
+    if rows:
+        yield "### Coverage"
+        yield from _table(["kernel", *BOUNDARIES], rows)
+
+
+def _timings(cases: Sequence[CaseRecord]) -> Iterator[str]:
+    rows = [
+        [
+            _code(bar.label),
+            _code(case_summary(bar.case)),
+            microseconds(bar.timing.median_us),
+            f"{microseconds(bar.timing.q1_us)} to {microseconds(bar.timing.q3_us)}",
+            f"{bar.gb_per_s:,.0f}" if bar.gb_per_s else "",
+            f"{bar.timing.share_of_copy:.0%}" if bar.gb_per_s else "",
+        ]
+        for group in comparisons(cases)
+        for bar in group.bars
+    ]
+    if rows:
+        yield "### Performance"
+        yield from _table(["kernel", "case", "median", "quartiles", "GB/s", "of copy"], rows)

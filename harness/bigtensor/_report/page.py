@@ -1,0 +1,145 @@
+"""index.html: one page that needs no other file and no network."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from .._plan.boundaries import BOUNDARIES
+from .._records import VERDICTS, CaseRecord
+from .._sizes import format_bytes, format_count, format_dims
+from . import accuracy, wording
+from .changes import NOTABLE_CHANGE, Changes, Trend
+from .codec import decode
+from .digest import by_test, coverage, failure_groups
+from .failure import case_summary, envelope_text, location
+from .performance import comparisons
+from .results import Results, RunFacts
+
+_SPARKLINE_WIDTH, _SPARKLINE_HEIGHT = 120, 28
+
+
+def render_page(results: Results, changes: Changes) -> str:
+    cases, facts = results.cases, decode(RunFacts, results.run)
+    counts: Counter[str] = Counter(case.verdict for case in cases)
+    tests, rows = by_test(cases), coverage(cases)
+    template = _environment().get_template("index.html")
+    return template.render(
+        facts=facts,
+        counts=counts,
+        headline=wording.headline(counts, facts),
+        machine=wording.machine(facts),
+        failures=failure_groups(cases),
+        changes=changes,
+        new_ids={case.id for case in changes.new_failures},
+        coverage=rows,
+        past_int32=Counter(row.cells["> 2^31"] for row in rows),
+        limits=_limits(tests),
+        switches={name: found for name, own in tests.items() if (found := _switches(own))},
+        operations=accuracy.accuracy(cases),
+        comparisons=comparisons(cases),
+        tests=list(tests),
+        dtypes=sorted({case.dtype for case in cases}),
+        table=[_table_row(name, case) for name, own in tests.items() for case in own],
+    )
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("bigtensor._report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.globals |= {
+        "BOUNDARIES": BOUNDARIES,
+        "VERDICTS": VERDICTS,
+        "MARKS": wording.MARKS,
+        "STATES": wording.STATES,
+        "NOTABLE_CHANGE": NOTABLE_CHANGE,
+        "plot": accuracy,
+        "zip": zip,
+    }
+    filters = (
+        *(case_summary, envelope_text, location, format_bytes, format_count, format_dims),
+        *(wording.allowance_share, wording.duration, wording.full_name, wording.microseconds),
+        *(wording.moment, wording.plural, picture_path, sparkline),
+    )
+    environment.filters |= {function.__name__: function for function in filters}
+    environment.filters["percent"] = lambda share, digits=0: f"{share:.{digits}%}"
+    environment.filters["grouped"] = lambda number: f"{number:,.0f}"
+    return environment
+
+
+def picture_path(picture: Sequence[str]) -> str:
+    """An SVG path that covers the cells marked as wrong."""
+    return "".join(
+        f"M{run.start()} {y}h{len(run[0])}v1h-{len(run[0])}z"
+        for y, row in enumerate(picture)
+        for run in re.finditer("#+", row)
+    )
+
+
+def sparkline(trend: Trend) -> list[tuple[float, float]]:
+    medians = [timing.median_us for timing in trend.timings]
+    middle = (min(medians) + max(medians)) / 2
+    # A floor under the range keeps noise looking flat.
+    span = max(max(medians) - min(medians), 4 * NOTABLE_CHANGE * middle)
+    step = _SPARKLINE_WIDTH / (len(medians) - 1)
+    return [
+        (round(index * step, 1), round(_SPARKLINE_HEIGHT * (0.5 - (median - middle) / span), 1))
+        for index, median in enumerate(medians)
+    ]
+
+
+def _limits(tests: dict[str, list[CaseRecord]]) -> dict[str, Counter[tuple[str, str]]]:
+    """What qualifies the matrix: under each heading, cases counted by test and text."""
+    limits: dict[str, Counter[tuple[str, str]]] = {}
+    for name, cases in tests.items():
+        for case in cases:
+            remarks = {
+                "Not reached": [case.reason or "no reason given"] * (case.verdict == "not_reached"),
+                "Too big for the GPU, so emulated": [case.fallback] if case.fallback else [],
+                "Tolerance set by the test": [f"{k}: {v}" for k, v in case.tolerance.items()],
+                "Passed with a warning": case.warnings if case.verdict != "failed" else [],
+            }
+            for heading, texts in remarks.items():
+                for text in texts:
+                    limits.setdefault(heading, Counter())[name, text] += 1
+    return limits
+
+
+def _switches(cases: list[CaseRecord]) -> list[tuple[str, int, int, str, str]]:
+    found = ((s.dim, s.below, s.above, s.before, s.after) for c in cases for s in c.switches)
+    return list(dict.fromkeys(found))
+
+
+def _table_row(name: str, case: CaseRecord) -> list[Any]:
+    """cases.js names these columns."""
+    notes = [
+        f"{finding.kind}: {finding.message}" + (f" ({location(finding)})" if finding.file else "")
+        for finding in case.findings
+    ]
+    notes += filter(None, [case.reason, case.fallback, *case.warnings])
+    share = case.error_share
+    return [
+        case.verdict,
+        name,
+        case.label,
+        case.dtype,
+        case_summary(case).removeprefix(case.dtype).removeprefix(", "),
+        case.elements,
+        None if share is None else wording.allowance_share(share),
+        round(min(case.seconds, 1e9), 3),
+        case.backend,
+        [index for index, boundary in enumerate(BOUNDARIES) if boundary in case.boundaries],
+        notes,
+        list(dict.fromkeys(launch.kernel for launch in case.launches)),
+        case.replay or case.id,
+    ]

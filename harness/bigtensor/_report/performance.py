@@ -1,0 +1,84 @@
+"""Timed cases, grouped into the comparisons that the page draws as bars."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from .._records import CaseRecord
+from .._sizes import format_dims
+from .codec import decode
+from .results import Timing
+from .wording import full_name
+
+
+@dataclass
+class Bar:
+    """Lengths are fractions of the track."""
+
+    case: CaseRecord
+    timing: Timing
+    length: float = 0.0
+    low: float = 0.0
+    high: float = 0.0
+
+    @property
+    def label(self) -> str:
+        return self.timing.label or full_name(self.case)
+
+    @property
+    def settings(self) -> str:
+        return "" if self.timing.label else format_dims(self.case.params | self.case.layouts)
+
+    @property
+    def gb_per_s(self) -> float | None:
+        """None for a kernel that skips most of its tensors, whose traffic is not known."""
+        return None if self.timing.share_of_copy is None else self.timing.gb_per_s
+
+
+@dataclass
+class Comparison:
+    title: str
+    shape: str
+    is_study: bool
+    bars: list[Bar]
+    copy_gb_per_s: float | None = None
+    # Where the copy ceiling lies on the track; None if bars show speed relative to the fastest.
+    ceiling: float | None = None
+
+
+def comparisons(records: Iterable[CaseRecord]) -> list[Comparison]:
+    groups: dict[object, Comparison] = {}
+    for case in records:
+        if not case.timing:
+            continue
+        timing = decode(Timing, case.timing)
+        key = timing.study or (case.operation, case.dtype, frozenset(case.dims.items()))
+        group = Comparison(timing.study or case.operation, _shape(case), bool(timing.study), [])
+        group = groups.setdefault(key, group)
+        group.bars.append(Bar(case, timing))
+        if group.shape != _shape(case):
+            group.shape = ""
+    for group in groups.values():
+        # A study keeps its own order, which is often that of a swept size.
+        if not group.is_study:
+            group.bars.sort(key=lambda bar: bar.timing.median_us)
+        _measure(group)
+    return sorted(groups.values(), key=lambda group: group.is_study)
+
+
+def _shape(case: CaseRecord) -> str:
+    return ", ".join(filter(None, [case.dtype, format_dims(case.dims)]))
+
+
+def _measure(group: Comparison) -> None:
+    speeds = [bar.gb_per_s or 0.0 for bar in group.bars]
+    copy = max(bar.timing.copy_gb_per_s or 0.0 for bar in group.bars)
+    if min(speeds) > 0 and copy > 0:
+        full = max(1.12 * copy, 1.03 * max(speeds))
+        group.copy_gb_per_s, group.ceiling = copy, copy / full
+    else:
+        speeds = [1 / bar.timing.median_us for bar in group.bars]
+        full = 1.12 * max(speeds)
+    for bar, speed in zip(group.bars, speeds, strict=True):
+        bar.length = speed / full
+        bar.low = min(bar.length * bar.timing.median_us / bar.timing.q3_us, 1.0)
+        bar.high = min(bar.length * bar.timing.median_us / bar.timing.q1_us, 1.0)
