@@ -1,0 +1,109 @@
+"""What the page and the Markdown summary say, without a browser."""
+
+import math
+from collections import Counter
+
+import pytest
+
+from bigtensor._records import Finding
+from bigtensor._report.accuracy import EXACT_ROW, TOP, accuracy
+from bigtensor._report.page import picture_path
+from bigtensor._report.performance import comparisons
+from bigtensor._report.results import RunFacts
+from bigtensor._report.wording import headline
+from tests.report.samples import big_run, case, failure, run, timing
+
+
+@pytest.mark.parametrize(
+    ("counts", "facts", "state", "title"),
+    [
+        ({"verified": 2}, {}, "verified", "All 2 cases verified"),
+        ({"verified": 2, "probed": 1}, {}, "probed", "No failures in 3 cases"),
+        ({"verified": 2, "not_reached": 1}, {}, "verified", "No failures in 2 cases"),
+        ({"verified": 2, "failed": 1}, {}, "failed", "1 of 3 cases failed"),
+        ({"not_reached": 2}, {}, "not_reached", "Nothing was verified or probed"),
+        ({}, {}, "not_reached", "Nothing was verified or probed"),
+        ({"verified": 2}, {"errors": {"a": "b"}}, "not_reached", "1 case could not be checked"),
+        (
+            {"verified": 2},
+            {"exit_status": 2},
+            "not_reached",
+            "No kernel failed, but the run did not pass",
+        ),
+    ],
+)
+def test_the_headline_claims_no_more_than_the_run_showed(counts, facts, state, title):
+    found = headline(Counter(counts), RunFacts(**facts))
+    assert (found.state, found.title) == (state, title)
+
+
+def test_variants_of_one_operation_share_an_accuracy_chart():
+    cases = [
+        case(variant="plain", length=1000, error_share=0.001),
+        case(variant="plain", length=1001, error_share=0.1),
+        case(variant="kahan", length=1000, error_share=0.0),
+        case(variant="kahan", length=2**20, error_share=math.inf),
+        case("test_namesake", dims={"rows": 3}),
+    ]
+    summed, namesake = accuracy(cases)
+    plain, kahan = summed.charts[0].series
+    assert (plain.name, kahan.name) == ("test_sum[plain]", "test_sum[kahan]")
+    assert [point.case.error_share for point in plain.points] == [0.1]
+    assert [point.y for point in kahan.points] == [EXACT_ROW, TOP]
+    assert namesake.tests == ["test_namesake"]
+
+
+def test_timings_are_grouped_by_shape_or_by_study():
+    rivals, alone, study = comparisons(
+        [
+            case(length=1, timing=timing(200, study="Block size", label="64")),
+            case(length=2, timing=timing(100, study="Block size", label="128")),
+            case("test_torch", timing=timing(200, peer=True)),
+            case(variant="kahan", timing=timing(100)),
+            case(dtype="float16", timing=timing(1, share_of_copy=None)),
+        ]
+    )
+    fast, slow = rivals.bars
+    assert (fast.label, slow.label) == ("test_sum[kahan]", "test_torch")
+    assert fast.length == pytest.approx(2 * slow.length)
+    assert fast.length / rivals.ceiling == pytest.approx(2500 / 3000)
+    assert fast.low < fast.length < fast.high
+    assert (alone.ceiling, alone.bars[0].gb_per_s) == (None, None)
+    assert (study.title, [bar.label for bar in study.bars]) == ("Block size", ["64", "128"])
+
+
+def test_the_picture_covers_the_wrong_cells():
+    assert picture_path(["#..#", "....", ".##."]) == "M0 0h1v1h-1zM3 0h1v1h-1zM1 2h2v1h-2z"
+
+
+def test_the_page_says_what_limits_the_coverage(write_report, tmp_path):
+    write_report(
+        run(
+            case(excluded={"> 2^32": "length is at most 4096"}, tolerance={"y": "4 ulps"}),
+            case(length=2, verdict="not_reached", reason="needs 96 GiB"),
+            case(length=3, warnings=["all zeros would have passed"]),
+            errors={"test_ops.py::test_mean": "the reference raised"},
+        )
+    )
+    before_the_table = (tmp_path / "index.html").read_text().partition('id="cases"')[0]
+    for text in ("at most 4096", "y: 4 ulps", "needs 96 GiB", "all zeros", "the reference raised"):
+        assert text in before_the_table
+
+
+def test_a_run_of_1200_cases_is_small_enough_to_publish(write_report, tmp_path):
+    write_report(big_run(1200))
+    assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 2_000_000
+
+
+def test_users_text_stays_text_in_the_markdown_summary(write_report, tmp_path):
+    markdown_it = pytest.importorskip("markdown_it")
+    text = "a|b ` <img src=x> **bold** [link](x)\n```\n# title\n\\| `"
+    finding = Finding("wrong_value", text, text, text, 3, text)
+    write_report(run(case(text, length=1)))
+    cases = [failure(text, findings=[finding]), case(text, timing=timing(label=text))]
+    write_report(run(*cases, day=2, commit=text, errors={text: text}))
+    parser = markdown_it.MarkdownIt("commonmark").enable("table")
+    html = parser.render((tmp_path / "summary.md").read_text())
+    assert "&lt;img src=x&gt; **bold** [link](x)" in html
+    assert [tag for tag in ("<img", "<strong", "<a ", "<h1") if tag in html] == []
+    assert "<td>✕ failed</td>" in html

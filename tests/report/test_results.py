@@ -1,0 +1,110 @@
+import json
+import math
+import re
+
+import pytest
+
+from bigtensor._errors import UsageError
+from bigtensor._records import Finding, Switch
+from bigtensor._report.history import load_history
+from bigtensor._report.results import load_results, save_results
+from tests.report.samples import case, failure, run, timing
+
+SMALLEST_CASE = {
+    "id": "test_a.py::test_a[x]",
+    "test": "test_a",
+    "dtype": "float16",
+    "dims": {"n": 3},
+    "backend": "gpu",
+    "verdict": "verified",
+    "findings": [],
+}
+
+
+def document(**fields):
+    return json.dumps({"format": 1, "cases": [SMALLEST_CASE, SMALLEST_CASE | fields]})
+
+
+def test_records_come_back_as_they_were_saved(tmp_path):
+    switch = Switch("length", 8, 9, "one", "two", {"length": 9})
+    results = run(case(timing=timing(), switches=[switch], error_share=0.0), failure())
+    save_results(results, tmp_path)
+    assert load_results(tmp_path) == results
+
+
+def test_defaults_are_left_out_but_promised_fields_stay(tmp_path):
+    save_results(run(case(), failure(findings=[Finding("crash", "it died")])), tmp_path)
+    passed, failed = json.loads((tmp_path / "results.json").read_text())["cases"]
+    assert set(SMALLEST_CASE) <= set(passed)
+    assert "timing" not in passed
+    assert failed["findings"] == [
+        {"kind": "crash", "message": "it died", "file": None, "line": None}
+    ]
+
+
+@pytest.mark.parametrize("share", [math.inf, math.nan])
+def test_an_error_that_is_not_finite_is_saved_as_standard_json(tmp_path, share):
+    save_results(run(failure(error_share=share)), tmp_path)
+    saved = json.loads((tmp_path / "results.json").read_text(), parse_constant=pytest.fail)
+    assert saved["cases"][0]["error_share"] > 1e308
+
+
+def test_optional_fields_may_be_missing_and_unknown_ones_are_ignored(tmp_path, write_report):
+    finding = {"kind": "from_the_future", "message": "seen", "colour": "red"}
+    file = tmp_path / "later.json"
+    file.write_text(document(verdict="failed", findings=[finding], extra=[1], warnings=None))
+    results = load_results(file)
+    assert results.cases[1].findings == [Finding("from_the_future", "seen")]
+    assert (results.cases[1].operation, results.cases[1].warnings) == ("test_a", [])
+    write_report(results)
+    assert "from the future" in (tmp_path / "index.html").read_text()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_is_read(tmp_path, encoding):
+    (tmp_path / "results.json").write_text(document(), encoding=encoding)
+    assert len(load_results(tmp_path).cases) == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"format": 2, "cases": 7}', "has format 2, from a newer bigtensor"),
+        ('{"format": "one"}', "format should be a number from 1, not 'one'"),
+        ('{"cases": []}', 'is not a bigtensor results file: it has no "format" field'),
+        ("[]", "is not a bigtensor results file"),
+        ("<!DOCTYPE html>", "it is not JSON, and begins '<!DOCTYPE html>'"),
+        ("PK\x03\x04", "is a compressed archive"),
+        (" \n", "is empty"),
+        (document()[:38], "it is cut short after 38 bytes"),
+        (document()[:-1], "it is cut short"),
+        ('{"format": 1,\n<<<<<<< HEAD', "invalid JSON at line 2, column 1"),
+        ('{"format": 1}', "cases is missing"),
+        ('{"format": 1, "cases": [3]}', "cases[0] should be an object, not 3"),
+        ('{"format": 1, "cases": [], "run": {"device": "x"}}', "run.device should be an object"),
+        (document(dtype=None), "cases[1].dtype is missing"),
+        (document(test=None), "cases[1].test is missing"),
+        (document(dims={"n": "3"}), 'cases[1].dims.n should be a whole number, not "3"'),
+        (document(verdict="ok"), "cases[1].verdict should be one of verified, probed"),
+        (document(findings=[{"kind": "race"}]), "cases[1].findings[0].message is missing"),
+        (document(timing={"median_us": 0}), "cases[1].timing.median_us should be a positive"),
+    ],
+    ids=lambda text: text[-30:],
+)
+def test_a_bad_file_gets_a_message_that_names_the_cause(tmp_path, content, message):
+    file = tmp_path / "results.json"
+    file.write_text(content)
+    with pytest.raises(UsageError) as raised:
+        load_results(tmp_path)
+    assert str(raised.value).startswith(str(file))
+    assert message in str(raised.value)
+
+
+def test_the_examples_in_the_docs_are_valid(root, tmp_path):
+    results, history = re.findall(
+        r"```json\n(.*?)```", (root / "docs/results.md").read_text(), re.S
+    )
+    (tmp_path / "results.json").write_text(results)
+    (tmp_path / "history.json").write_text(history)
+    assert load_results(tmp_path).cases[0].dims == {"length": 33}
+    assert load_history(tmp_path).open_failures() == ["gpu|test_sum.py::test_sum[float32-edge-127]"]
