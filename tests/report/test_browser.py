@@ -120,7 +120,7 @@ def test_markup_shows_as_text(show):
         excluded={"> 2^32": text},
         **shared,
     )
-    figures = timing(study=text, label=text, card=text, kernel=text, throttled_by=[text])
+    figures = timing(study=text, label=text, card=text, kernel=text, peer=text, throttled_by=[text])
     timed = case(text, timing=figures, warnings=[text], params={text: text}, **shared)
     facts = {"commit": text, "notes": [text], "versions": {text: text}, "errors": {text: text}}
     page = show(run(timed, **facts), run(broken, timed, day=2, device={"name": text}, **facts))

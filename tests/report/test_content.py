@@ -5,12 +5,14 @@ from collections import Counter
 
 import pytest
 
+from bigtensor._declare.timing_options import TimingOptions
 from bigtensor._records import Finding
 from bigtensor._report.accuracy import EXACT_ROW, TOP, accuracy
 from bigtensor._report.page import picture_path
 from bigtensor._report.performance import comparisons
 from bigtensor._report.results import RunFacts
 from bigtensor._report.wording import headline
+from bigtensor._run.benchmark import speed_figures
 from tests.report.samples import big_run, case, failure, run, timing
 
 
@@ -58,7 +60,7 @@ def test_timings_are_grouped_by_shape_or_by_study():
         [
             case(length=1, timing=timing(200, study="Block size", label="64")),
             case(length=2, timing=timing(100, study="Block size", label="128")),
-            case("test_torch", timing=timing(200, peer=True)),
+            case("test_torch", timing=timing(200, peer="torch")),
             case(variant="kahan", timing=timing(100)),
             case(dtype="float16", timing=timing(1, share_of_copy=None)),
         ]
@@ -70,6 +72,17 @@ def test_timings_are_grouped_by_shape_or_by_study():
     assert fast.low < fast.length < fast.high
     assert (alone.ceiling, alone.bars[0].gb_per_s) == (None, None)
     assert (study.title, [bar.label for bar in study.bars]) == ("Block size", ["64", "128"])
+
+
+def test_benchmarks_stay_out_of_the_matrix_and_name_their_library(write_report, tmp_path):
+    options = TimingOptions(cache="cold", peer="cuBLAS")
+    figures = speed_figures([1e-3, 2e-3, 3e-3], 3e12, 10**9, options) | {"peer": options.peer}
+    write_report(run(case(), case("test_library", timing=figures)))
+    page = (tmp_path / "index.html").read_text()
+    assert 'data-test="test_sum"' in page
+    assert 'data-test="test_library"' not in page
+    assert '<span class="tag">cuBLAS</span>' in page
+    assert '<strong data-name="GB/s">500</strong>' in page
 
 
 def test_the_picture_covers_the_wrong_cells():

@@ -13,7 +13,7 @@ from .changes import Changes
 from .codec import decode
 from .digest import coverage, failure_groups
 from .failure import case_summary, failure_text
-from .performance import comparisons
+from .performance import comparisons, timed_only
 from .results import Results, RunFacts
 from .terminal import PROBE_CAVEAT
 from .wording import MARKS, STATES, headline, machine, microseconds, plural
@@ -105,9 +105,11 @@ def _changes(changes: Changes) -> Iterator[str]:
 
 
 def _coverage(cases: Sequence[CaseRecord]) -> Iterator[str]:
+    benchmarks = timed_only(cases)
     rows = [
         [_code(row.name), *(f"{MARKS[cell]} {STATES[cell]}" for cell in row.cells.values())]
         for row in coverage(cases)
+        if row.name not in benchmarks
     ]
     if rows:
         yield "### Coverage"

@@ -16,7 +16,7 @@ from .changes import NOTABLE_CHANGE, Changes, Trend
 from .codec import decode
 from .digest import by_test, coverage, failure_groups
 from .failure import case_summary, envelope_text, location
-from .performance import comparisons
+from .performance import comparisons, timed_only
 from .results import Results, RunFacts
 
 _SPARKLINE_WIDTH, _SPARKLINE_HEIGHT = 120, 28
@@ -25,7 +25,8 @@ _SPARKLINE_WIDTH, _SPARKLINE_HEIGHT = 120, 28
 def render_page(results: Results, changes: Changes) -> str:
     cases, facts = results.cases, decode(RunFacts, results.run)
     counts: Counter[str] = Counter(case.verdict for case in cases)
-    tests, rows = by_test(cases), coverage(cases)
+    tests, benchmarks = by_test(cases), timed_only(cases)
+    rows = [row for row in coverage(cases) if row.name not in benchmarks]
     template = _environment().get_template("index.html")
     return template.render(
         facts=facts,
@@ -36,10 +37,11 @@ def render_page(results: Results, changes: Changes) -> str:
         changes=changes,
         new_ids={case.id for case in changes.new_failures},
         coverage=rows,
+        benchmarks=benchmarks,
         past_int32=Counter(row.cells["> 2^31"] for row in rows),
         limits=_limits(tests),
         switches={name: found for name, own in tests.items() if (found := _switches(own))},
-        operations=accuracy.accuracy(cases),
+        operations=accuracy.accuracy(case for row in rows for case in tests[row.name]),
         comparisons=comparisons(cases),
         tests=list(tests),
         dtypes=sorted({case.dtype for case in cases}),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from .._records import CaseRecord
 from .._sizes import format_dims
 from .codec import decode
+from .digest import by_test
 from .results import Timing
 from .wording import full_name
 
@@ -63,6 +64,13 @@ def comparisons(records: Iterable[CaseRecord]) -> list[Comparison]:
             group.bars.sort(key=lambda bar: bar.timing.median_us)
         _measure(group)
     return sorted(groups.values(), key=lambda group: group.is_study)
+
+
+def timed_only(records: Iterable[CaseRecord]) -> set[str]:
+    """Tests that are only benchmarks, unless all are. They would swamp the matrix and charts."""
+    tests = by_test(records)
+    names = {name for name, cases in tests.items() if all(case.timing for case in cases)}
+    return names if len(names) < len(tests) else set()
 
 
 def _shape(case: CaseRecord) -> str:

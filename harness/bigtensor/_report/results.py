@@ -68,7 +68,8 @@ class Timing:
     waves: float | None = None
     study: str = ""
     label: str = ""
-    peer: bool = False
+    # The name of the library whose kernel this is, if it is there only for comparison.
+    peer: str = ""
 
     def __post_init__(self) -> None:
         self.q1_us, self.q3_us = self.q1_us or self.median_us, self.q3_us or self.median_us

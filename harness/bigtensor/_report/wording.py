@@ -47,7 +47,7 @@ def headline(counts: Counter[str], facts: RunFacts) -> Headline:
         title = f"{plural(len(facts.errors), 'case')} could not be checked"
         return Headline("not_reached", title, f"A reference or a declaration is at fault. {tally}")
     if not passed:
-        detail = tally or "No case ran. Check the paths and the -k or -m options given to pytest."
+        detail = tally or "No case gave a result. pytest's log says why."
         return Headline("not_reached", "Nothing was verified or probed", detail)
     if facts.exit_status:
         detail = f"pytest exited with status {facts.exit_status}; its log says why. {tally}"
