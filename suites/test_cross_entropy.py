@@ -15,7 +15,8 @@ TIMED = {"dtype": "bfloat16", "reduction": "mean", "label_smoothing": 0.0}
 @operations.loss_from_probs.test(
     dtypes=DTYPES,
     dims=MAY_HAVE_NO_ROWS,
-    benchmark=[{"dtype": "float32", "rows": 8192, "vocab": 50257}],
+    # A row costs its target, one probability and its loss.
+    benchmark=[{"dtype": "float32", "rows": 8192, "vocab": 50257, "bytes": 8192 * (8 + 4 + 4)}],
 )
 def test_loss_from_probs(probs, target, loss):
     cross_entropy.loss_from_probs(probs, target, out=loss, check_targets=False)

@@ -1,5 +1,7 @@
 """Sum, max and min, of a whole tensor and of each row."""
 
+import pytest
+
 import bigtensor as bt
 from bigtensor_kernels import reduce
 from bigtensor_kernels.reduce import operations
@@ -19,6 +21,33 @@ EXACT = {"largest": bt.tol(ulps=0), "smallest": bt.tol(ulps=0)}
 )
 def test_sum(x, y):
     reduce.sum(x, out=y)
+
+
+# The variants share their loads and conversions with the default, so each takes one dtype.
+def sum_variants(dtype):
+    return operations.flat_sum.test(
+        dtypes=[dtype], dims={"length": MAY_BE_EMPTY}, layouts=MISALIGNED
+    )
+
+
+@pytest.mark.parametrize("variant", ["shared_tree", "vectorised", "cooperative"])
+@sum_variants("float16")
+def test_sum_float16(x, y, variant):
+    reduce.sum(x, out=y, variant=variant)
+
+
+@pytest.mark.parametrize("variant", ["warp_shuffle", "async_copy"])
+@sum_variants("bfloat16")
+def test_sum_bfloat16(x, y, variant):
+    if variant == "async_copy" and bt.device().arch < 80:
+        pytest.skip("cp.async needs sm_80 or later")
+    reduce.sum(x, out=y, variant=variant)
+
+
+@pytest.mark.parametrize("variant", ["multi_element", "kahan"])
+@sum_variants("float32")
+def test_sum_float32(x, y, variant):
+    reduce.sum(x, out=y, variant=variant)
 
 
 @operations.row_sum.test(

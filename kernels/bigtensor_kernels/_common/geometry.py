@@ -17,6 +17,9 @@ _MAX_PIECE_BYTES = 128 * 1024
 _MIN_PIECE_BYTES = 16 * 1024
 _BLOCKS_TO_FILL_GPU = 2048
 _PACKS_PER_LANE = 4
+_CACHE_LINE_BYTES = 128
+# Keeps a lane's run of float32 additions to 2^14 packs, however few SMs the card has.
+_MAX_WAVE_PIECE_BYTES = 64 * 2**20
 
 
 class Block(NamedTuple):
@@ -48,11 +51,22 @@ def team_block(lanes: int, jobs: int, max_lanes: int = MAX_BLOCK_THREADS) -> Blo
     return Block(lanes, threads // lanes)
 
 
-def streamed_pieces(rows: int, cols: int, itemsize: int) -> Pieces:
+def streamed_pieces(rows: int, cols: int, itemsize: int, max_lanes: int = BLOCK_THREADS) -> Pieces:
     """Cut rows for a kernel that sweeps each piece once. An empty row is one empty piece."""
     even_share = next_power_of_two(rows * cols * itemsize // _BLOCKS_TO_FILL_GPU)
-    piece_cols = min(max(even_share, _MIN_PIECE_BYTES), _MAX_PIECE_BYTES) // itemsize
+    return _pieces(rows, cols, itemsize, min(even_share, _MAX_PIECE_BYTES), max_lanes)
+
+
+def wave_pieces(rows: int, cols: int, itemsize: int, wave_blocks: int) -> Pieces:
+    """Cut rows into no more pieces than the GPU runs at once, unless there are more rows."""
+    lines = bt.cdiv(cols * itemsize, max(wave_blocks // rows, 1) * _CACHE_LINE_BYTES)
+    piece_bytes = min(lines * _CACHE_LINE_BYTES, _MAX_WAVE_PIECE_BYTES)
+    return _pieces(rows, cols, itemsize, piece_bytes, BLOCK_THREADS)
+
+
+def _pieces(rows: int, cols: int, itemsize: int, piece_bytes: int, max_lanes: int) -> Pieces:
+    piece_cols = max(piece_bytes, _MIN_PIECE_BYTES) // itemsize
     per_row = max(bt.cdiv(cols, piece_cols), 1)
     lanes = bt.cdiv(min(cols, piece_cols) * itemsize, PACK_BYTES * _PACKS_PER_LANE)
-    block = team_block(lanes, rows * per_row, BLOCK_THREADS)
+    block = team_block(lanes, rows * per_row, max_lanes)
     return Pieces(per_row, piece_cols, block, bt.cdiv(rows * per_row, block.teams))

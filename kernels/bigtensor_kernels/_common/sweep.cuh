@@ -12,6 +12,32 @@ struct Width {
 
 enum class Direction { forwards, backwards };
 
+// A piece is `head` loose elements, then `packs` aligned packs, then more loose elements.
+struct Packing {
+    int head;
+    int packs;
+};
+
+template <class T>
+__device__ __forceinline__ Packing packing_of(const T* anchor, int length) {
+    constexpr int CACHE_LINE_BYTES = 128;
+    // A large team can afford a longer head, after which no two warps share a cache line.
+    const int boundary = lanes() > WARP_THREADS ? CACHE_LINE_BYTES : PACK_BYTES;
+    const int head_bytes = (boundary - bytes_past(anchor, boundary)) & (boundary - 1);
+    const int head = min(length, head_bytes / static_cast<int>(sizeof(T)));
+    return {head, (length - head) / PACK_WIDTH<T>};
+}
+
+// Deals the columns before and after the packs to the lanes.
+template <class T, class Use>
+__device__ __forceinline__ void for_loose_columns(Packing packing, int length, Use use) {
+    const int packed = packing.packs * PACK_WIDTH<T>;
+#pragma unroll 1
+    for (int loose = lane(); loose < length - packed; loose += lanes()) {
+        use(loose < packing.head ? loose : loose + packed);
+    }
+}
+
 // Calls use(width, col, load(width, col)) so as to cover each of `length` columns exactly once.
 //
 // The middle goes in packs for which `anchor + col` is 16-byte aligned, IN_FLIGHT loads at a time
@@ -21,12 +47,8 @@ enum class Direction { forwards, backwards };
 template <int IN_FLIGHT, Direction DIRECTION = Direction::forwards, class T, class Load, class Use>
 __device__ __forceinline__ void sweep(const T* anchor, int length, Load load, Use use) {
     constexpr int N = PACK_WIDTH<T>;
-    constexpr int CACHE_LINE_BYTES = 128;
-    // A large team can afford a longer head, after which no two warps share a cache line.
-    const int boundary = lanes() > WARP_THREADS ? CACHE_LINE_BYTES : PACK_BYTES;
-    const int head_bytes = (boundary - bytes_past(anchor, boundary)) & (boundary - 1);
-    const int head = min(length, head_bytes / static_cast<int>(sizeof(T)));
-    const int packs = (length - head) / N;
+    const Packing packing = packing_of(anchor, length);
+    const int head = packing.head, packs = packing.packs;
     const auto column = [&](int pack) {
         return head + N * (DIRECTION == Direction::forwards ? pack : packs - 1 - pack);
     };
@@ -46,9 +68,6 @@ __device__ __forceinline__ void sweep(const T* anchor, int length, Load load, Us
         }
     }
 
-#pragma unroll 1
-    for (int loose = lane(); loose < length - packs * N; loose += lanes()) {
-        const int col = loose < head ? loose : loose + packs * N;
-        use(Width<1>{}, col, load(Width<1>{}, col));
-    }
+    for_loose_columns<T>(packing, length,
+                         [&](int col) { use(Width<1>{}, col, load(Width<1>{}, col)); });
 }

@@ -35,13 +35,17 @@ struct Piece {
     int length;
 };
 
-// Deals pieces to teams in memory order, so team_in_grid() is row * pieces + piece.
-__device__ __forceinline__ Piece team_piece(Index rows, Index cols, Index pieces, int piece_cols) {
-    const Index team = team_in_grid();
-    const Index row = pieces == 1 ? team : team / pieces;
+// Pieces are numbered in memory order: row * pieces + piece.
+__device__ __forceinline__ Piece numbered_piece(Index number, Index rows, Index cols, Index pieces,
+                                                int piece_cols) {
+    const Index row = pieces == 1 ? number : number / pieces;
     if (row >= rows) return {false, 0, 0, 0};
-    const Index first = (team - row * pieces) * piece_cols;
+    const Index first = (number - row * pieces) * piece_cols;
     return {true, row, first, piece_length(cols, first, piece_cols)};
+}
+
+__device__ __forceinline__ Piece team_piece(Index rows, Index cols, Index pieces, int piece_cols) {
+    return numbered_piece(team_in_grid(), rows, cols, pieces, piece_cols);
 }
 
 __device__ __forceinline__ float infinity() { return __uint_as_float(0x7f800000u); }

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import bigtensor as bt
 from bigtensor_kernels._common.arguments import Array, output, require_choice, sizes, tensor
-from bigtensor_kernels._common.geometry import streamed_pieces, team_block
+from bigtensor_kernels._common.geometry import BLOCK_THREADS, streamed_pieces, team_block
+from bigtensor_kernels._common.tuning import Tuning, tuning_for
 from bigtensor_kernels.cross_entropy._targets import bad_target_flag
 
 _forward = bt.cuda("from_probs.cu", "cross_entropy_probs_forward")
 _backward = bt.cuda("from_probs.cu", "cross_entropy_probs_backward")
+
+UNTUNED = Tuning(BLOCK_THREADS, packs_per_thread=2)
 
 
 def loss_from_probs(
@@ -60,10 +63,11 @@ def backward_from_probs(
     dtype = probs.dtype.name
     dlogits = bt.zeros(shape, dtype) if out is None else tensor("out", out, (dtype,), shape)
     if rows:
-        pieces = streamed_pieces(rows, vocab, probs.dtype.itemsize)
+        tuning = tuning_for("backward_from_probs", dtype) or UNTUNED
+        pieces = streamed_pieces(rows, vocab, probs.dtype.itemsize, tuning.block_threads)
         geometry = (rows, vocab, pieces.per_row, pieces.cols)
         with bad_target_flag(check_targets, vocab) as flag:
-            _backward[probs.dtype](
+            _backward[probs.dtype, tuning.launch_bound, tuning.packs_per_thread](
                 probs, target, dloss, dlogits, flag, *geometry, grid=pieces.grid, block=pieces.block
             )
     return dlogits.native()

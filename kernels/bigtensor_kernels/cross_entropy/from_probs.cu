@@ -27,10 +27,11 @@ struct Operands {
 
 // dlogits += (probs - onehot(targets)) * dlosses[row], in float32, rounded once.
 //
-// probs and dlogits are (rows, vocab), each at any alignment. One team per piece of a row. A row
-// whose target is out of range is left as it was.
-template <class T>
-__global__ void __launch_bounds__(BLOCK_THREADS)
+// probs and dlogits are (rows, vocab), each at any alignment. One team per piece of a row, each
+// lane with IN_FLIGHT packs of both outstanding. A row whose target is out of range is left as it
+// was.
+template <class T, int THREADS, int IN_FLIGHT>
+__global__ void __launch_bounds__(THREADS)
     cross_entropy_probs_backward(const T* probs, const Index* targets, const float* dlosses,
                                  T* dlogits, int* bad_target, Index rows, Index vocab, Index pieces,
                                  int piece_cols) {
@@ -47,7 +48,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
     probs += offset;
     dlogits += offset;
 
-    sweep<2>(
+    sweep<IN_FLIGHT>(
         dlogits, piece.length,
         [&](auto width, int col) {
             constexpr int N = decltype(width)::value;

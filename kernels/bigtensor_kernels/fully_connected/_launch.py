@@ -5,6 +5,7 @@ from __future__ import annotations
 import bigtensor as bt
 from bigtensor_kernels._common.arguments import Array, output, require_choice, sizes, tensor
 from bigtensor_kernels._common.geometry import PACK_BYTES, streamed_pieces, team_block
+from bigtensor_kernels.fully_connected import _baselines
 
 _fused = bt.cuda("fused.cu", "fully_connected_fused")
 _finish = bt.cuda("fused.cu", "fully_connected_finish")
@@ -28,10 +29,10 @@ def forward(
     """Return `activation(w @ x + bias)`, for `w` of shape (outputs, inputs).
 
     `activation` is "identity", "relu", "tanh" or "sigmoid". All tensors have one dtype, and `out`
-    must not overlap `w` or `x`.
+    must not overlap `w` or `x`. `variant` is "unfused", "thread_per_output" or "block_per_output".
     """
     require_choice("activation", activation, _ACTIVATIONS)
-    require_choice("variant", variant, (None,))
+    require_choice("variant", variant, _VARIANTS)
     w = tensor("w", w)
     outputs, inputs = sizes("w", w, "outputs inputs")
     dtype = w.dtype.name
@@ -39,7 +40,7 @@ def forward(
     bias = None if bias is None else tensor("bias", bias, (dtype,), (outputs,))
     out = output("out", out, dtype, (outputs,))
     if outputs:
-        _launch_fused(w, x, bias, out, _ACTIVATIONS.index(activation))
+        _VARIANTS[variant](w, x, bias, out, _ACTIVATIONS.index(activation))
     return out.native()
 
 
@@ -67,3 +68,11 @@ def _launch_fused(
         _finish[w.dtype](
             partials, bias, out, outputs, pieces.per_row, activation, grid=grid, block=block
         )
+
+
+_VARIANTS = {
+    None: _launch_fused,
+    "unfused": _baselines.launch_unfused,
+    "thread_per_output": _baselines.launch_thread_per_output,
+    "block_per_output": _baselines.launch_block_per_output,
+}

@@ -6,9 +6,7 @@ import math
 
 import bigtensor as bt
 from bigtensor_kernels._common.arguments import Array, output, require_choice, tensor
-from bigtensor_kernels._common.geometry import streamed_pieces
-
-_vectorised = bt.cuda("vectorised.cu", "reduce_vectorised")
+from bigtensor_kernels.reduce._variants import SUM_VARIANTS, VARIANTS, Reduction
 
 
 def sum(
@@ -17,11 +15,13 @@ def sum(
     """Add up all of `x`, or each row with `axis=-1`. The same call gives the same bits.
 
     The result is float32, unless `out` has another float dtype. The sum of nothing is zero.
+    `variant` is "shared_tree", "warp_shuffle", "multi_element", "vectorised", "async_copy",
+    "cooperative" or "kahan". `max` and `min` take all but the last.
     """
     x = tensor("x", x)
     shape, cols = _result_shape_and_cols(x, axis)
     out = bt.empty(shape, "float32") if out is None else tensor("out", out, shape=shape)
-    return _reduce("Sum", x, out, cols, "float32", variant)
+    return _reduce(Reduction("Sum", x, out, cols, "float32"), variant)
 
 
 def max(
@@ -44,7 +44,7 @@ def _extreme(op: str, x: Array, axis: int | None, out: Array | None, variant: st
     if cols == 0:
         raise ValueError(f"the {op.lower()} of no elements is undefined: x has shape {x.shape}")
     dtype = x.dtype.name
-    return _reduce(op, x, output("out", out, dtype, shape), cols, dtype, variant)
+    return _reduce(Reduction(op, x, output("out", out, dtype, shape), cols, dtype), variant)
 
 
 def _result_shape_and_cols(x: bt.Tensor, axis: int | None) -> tuple[tuple[int, ...], int]:
@@ -55,19 +55,9 @@ def _result_shape_and_cols(x: bt.Tensor, axis: int | None) -> tuple[tuple[int, .
     return tuple(x.shape[:-1]), x.shape[-1]
 
 
-def _reduce(
-    op: str, x: bt.Tensor, out: bt.Tensor, cols: int, partial_dtype: str, variant: str | None
-) -> Array:
-    """Reduce pieces of rows, then the pieces' results, until each row is one number."""
-    require_choice("variant", variant, (None,))
-    rows = out.size
-    if rows == 0:
-        return out.native()
-    pieces = streamed_pieces(rows, cols, x.dtype.itemsize)
-    results = out if pieces.per_row == 1 else bt.empty((rows, pieces.per_row), partial_dtype)
-    _vectorised[x.dtype, results.dtype, op](
-        x, results, rows, cols, pieces.per_row, pieces.cols, grid=pieces.grid, block=pieces.block
-    )
-    if results is out:
-        return out.native()
-    return _reduce(op, results, out, pieces.per_row, partial_dtype, variant)
+def _reduce(job: Reduction, variant: str | None) -> Array:
+    variants = SUM_VARIANTS if job.op == "Sum" else VARIANTS
+    require_choice("variant", variant, variants)
+    if job.out.size:
+        variants[variant](job)
+    return job.out.native()

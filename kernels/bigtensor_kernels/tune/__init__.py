@@ -1,0 +1,1 @@
+"""The tuner. Its only interface is `python -m bigtensor_kernels.tune`."""

@@ -1,0 +1,3 @@
+from bigtensor_kernels.tune._command import main
+
+raise SystemExit(main())
