@@ -18,6 +18,7 @@ def time_case(
     item, problem, options = request.node, case.problem, case.timing
     options = replace(options, cache=options.cache or default_cache)
     benchmark = request.getfixturevalue("benchmark")
+    session: Any = request.config.pluginmanager.get_plugin("pytest-benchmark")
     # The planned case would be saved as its repr, addresses and all.
     benchmark.params = {**benchmark.params, "_bt_run": case.id}
     if options.study:
@@ -27,18 +28,18 @@ def time_case(
 
     outcome, timing = run_benchmark(runner, problem, benchmark, options)
     if timing is None:
-        benchmark.has_error = True  # keeps the times of a wrong result out of saved runs
+        # The times of a wrong result are neither shown nor saved.
+        session.benchmarks[:] = [each for each in session.benchmarks if each is not benchmark.stats]
         return outcome, None
     what = {"operation": runner.trial.subject.op.name, "dtype": problem.dtype}
     benchmark.extra_info.update(timing, **what, dims=dict(problem.dims))
-    for warning in _card_warnings(request.config, benchmark.fullname, timing["card"]):
+    for warning in _card_warnings(session, benchmark.fullname, timing["card"]):
         outcome.warnings.append(warning)
         item.warn(pytest.PytestWarning(warning))
     return outcome, timing
 
 
-def _card_warnings(config: pytest.Config, name: str, card: str) -> Iterator[str]:
-    session: Any = config.pluginmanager.get_plugin("pytest-benchmark")
+def _card_warnings(session: Any, name: str, card: str) -> Iterator[str]:
     for path, saved in session.compared_mapping.items():
         saved_card = saved.get(name, {}).get("extra_info", {}).get("card", card)
         if saved_card != card:
