@@ -8,10 +8,19 @@ from bigtensor._inputs.problem import Problem
 from bigtensor_kernels import softmax_mask
 from bigtensor_kernels.softmax_mask import operations
 
+pytestmark = pytest.mark.benchmark(group="verification, wall clock")
+
+ROUNDS = {"rounds": 3, "warmup_rounds": 1}
+STUDY = "verification"
+
 
 @operations.forward.test(dtypes=["float16"])
 def forward(x, mask, y):
     softmax_mask.forward(x, mask, out=y)
+
+
+def dims_of(batch):
+    return {"batch": batch, "heads": 32, "queries": 1024, "keys": 1024}
 
 
 def host_peak_mib():
@@ -23,11 +32,32 @@ def test_verify_softmax_mask(benchmark, gpu, trial_of, batch):
     import cupy
 
     trial, pool = trial_of(forward, gpu), cupy.get_default_memory_pool()
-    problem = Problem("float16", {"batch": batch, "heads": 32, "queries": 1024, "keys": 1024})
     pool.free_all_blocks()
-    outcome = benchmark.pedantic(trial.run, (problem,), rounds=5, warmup_rounds=1)
+    outcome = benchmark.pedantic(trial.run, (Problem("float16", dims_of(batch)),), **ROUNDS)
     assert (outcome.verdict, outcome.elements_compared) == ("verified", batch * 2**25)
-    # The pool never shrinks by itself, and holds everything but the tensors and guard bands.
-    benchmark.extra_info["extra_gpu_mib"] = pool.total_bytes() / 2**20
-    benchmark.extra_info["host_peak_mib"] = host_peak_mib()
-    print(benchmark.extra_info)
+    benchmark.extra_info.update(
+        study=STUDY,
+        label="bigtensor",
+        dims=dims_of(batch),
+        # The pool never shrinks by itself, and holds everything but the tensors and guard bands.
+        extra_gpu_mib=pool.total_bytes() / 2**20,
+        host_peak_mib=host_peak_mib(),
+    )
+
+
+def test_verify_by_hand_in_torch(benchmark, gpu, torch):
+    """The same steps without guard bands, poison, or a check that the inputs are unchanged."""
+    dims = dims_of(65)
+    x, y = (torch.empty(*dims.values(), dtype=torch.float16, device="cuda") for _ in "xy")
+    mask = torch.empty_like(x[:, :1])
+
+    def verify():
+        x.uniform_(-1, 1)
+        mask.uniform_(-1, 1)
+        softmax_mask.forward(x, mask, out=y)
+        for scores, masks, got in zip(x, mask, y, strict=True):
+            expected = (scores.double() + masks.double()).softmax(-1)
+            torch.testing.assert_close(got.double(), expected, rtol=2**-10, atol=0)
+
+    benchmark.pedantic(verify, **ROUNDS)
+    benchmark.extra_info.update(study=STUDY, label="torch by hand", dims=dims)
