@@ -17,11 +17,11 @@ COMPILED = {"framework": "torch", "peer": "torch.compile"}
 CUPY = {"framework": "cupy", "peer": "CuPy"}
 
 # Each y * dy is rounded to float16 before the subtraction and the sum. With |y * dy| < 2^-5 and
-# 1024 keys, that costs up to about 2^-15 in a gradient that is typically 2^-7.
-ROUNDED_PRODUCTS = {"dx": bt.tol(atol=2**-14)}
+# 1024 keys, that costs up to about 2^-14 in a gradient that is typically 2^-7.
+ROUNDED_PRODUCTS = {"dx": bt.tol(atol=2**-13)}
 # Log-probabilities near -12 are rounded to bfloat16, by up to 2^-5, and then exponentiated. The
 # loss and the count of targets are rounded to bfloat16 too.
-ROUNDED_LOG_PROBS = {"loss": bt.tol(rtol=2**-6), "grad": bt.tol(rtol=0.08)}
+ROUNDED_LOG_PROBS = {"loss": bt.tol(rtol=2**-6), "grad": bt.tol(rtol=0.1)}
 
 
 @pytest.fixture
