@@ -23,7 +23,6 @@ Kind = Literal[
     "timeout",
     "unfinished",
     "uninitialized",
-    "unread_input",
     "unwritten",
     "wrong_output",
     "wrong_value",

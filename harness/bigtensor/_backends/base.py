@@ -110,10 +110,6 @@ class Run(Workspace):
     def damage(self) -> list[Damage]:
         """The last thing asked of a run, as it may overwrite the tensors."""
 
-    def suspicions(self) -> list[Finding]:
-        """What would explain a failure, but is no fault if the results are right."""
-        return []
-
     def close(self) -> None:
         """Gives the memory back."""
 
@@ -140,6 +136,10 @@ class Backend(ABC):
     def seconds_on_device(self, work: Callable[[], object]) -> float | None:
         """How long the queued work takes. None where a step budget, not a clock, bounds a case."""
         return None
+
+    def learn_benign_wraps(self, passes_small_case: Callable[[], bool]) -> bool:
+        """Stops reporting arithmetic that also wraps in a passing case. Says if any was new."""
+        return False
 
     def diagnose(self, error: Exception) -> Exception:
         """The harness's own error for one that the device's libraries raised."""

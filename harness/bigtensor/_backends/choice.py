@@ -43,4 +43,6 @@ def open_backend(name: str, architecture: str) -> Backend:
         from .gpu.backend import GpuBackend
 
         return GpuBackend()
-    raise UsageError("the suites need a GPU")
+    from .cpu.backend import CpuBackend
+
+    return CpuBackend(architecture)

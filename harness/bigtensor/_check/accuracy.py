@@ -25,7 +25,8 @@ _MOST_DRAWS = 8
 # result alone takes up to half.
 _COMFORTABLE_SHARE = 0.6
 _PROBE_TILE_ELEMENTS = 2**13
-_PROBE_TILES = 48
+_PROBE_TILES = 8
+_PROBE_ELEMENTS = 2**17
 
 
 @dataclass
@@ -66,7 +67,11 @@ class AccuracyCheck:
         self._engine = source.engine
         self._unit = unit_roundoff(source.op, source.problem.dtype)
         self._known = {name: run.known_elements(tensor) for name, tensor in outputs.items()}
-        self._is_probe = any(known is not None for known in self._known.values())
+        cost = max((g.tile_cost * g.tile_count for g in output_groups(source)), default=0)
+        # A launch that ran whole on a big input has read little of it, which is worth the wait.
+        is_summed_whole = not run.is_partial and bool(source.op.summed)
+        most = self._engine.pass_elements * (20 if is_summed_whole else 1)
+        self._is_probe = cost > most or any(known is not None for known in self._known.values())
         self._source = source.in_tiles_of(_PROBE_TILE_ELEMENTS) if self._is_probe else source
         self._result = Accuracy()
 
@@ -111,14 +116,13 @@ class AccuracyCheck:
 
     def _tiles(self, group: OutputGroup) -> Iterator[list[_Part]]:
         specs = self._source.op.outputs
-        affordable = self._engine.pass_elements // group.tile_cost
         if not self._is_probe:
-            for _, tile in zip(range(affordable), group.tiles(), strict=False):
+            for tile in group.tiles():
                 yield [_Part(name, tile, box_of(specs[name], tile)) for name in group.names]
-            return
-        for name in group.names:
-            for part in self._known_parts(group, name, min(affordable // 4, _PROBE_TILES)):
-                yield [part]
+        elif group.tile_cost <= self._engine.pass_elements // 2:
+            most = min(_PROBE_TILES, max(1, _PROBE_ELEMENTS // group.tile_cost))
+            for name in group.names:
+                yield from ([part] for part in self._known_parts(group, name, most))
 
     def _known_parts(self, group: OutputGroup, name: str, most: int) -> Iterator[_Part]:
         spec, shape, known = (

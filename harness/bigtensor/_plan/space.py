@@ -100,6 +100,16 @@ class ShapeSpace:
         close = count * 0.9 <= reached <= count if below else count <= reached <= count * 2
         return sizes if close and self.admits(sizes) else None
 
+    def shrunk(self, sizes: Sizes, most_elements: int = 2**14) -> dict[str, int]:
+        """A small shape that keeps each size's remainder by 16, and so likely the same kernels."""
+        small = dict(sizes)
+        for name in sorted(sizes, key=lambda name: name == self.row_dim):
+            others = max(1, self.op.largest_count(small) // max(1, small[name]))
+            if small[name] > (room := max(1, most_elements // others)):
+                residue = small[name] % 16 if room >= 16 else room % 16
+                small[name] = self.limits[name].at_least(max(1, room // 16 * 16 + residue))
+        return self.near(small) or self.tiny
+
     def can_stream(self, problem: Problem) -> bool:
         return can_stream(self.op, problem.dims, self.traits(problem.params).gathers)
 

@@ -20,7 +20,7 @@ def wide_dtype(dtype: DType) -> DType:
 class HostEngine(Engine):
     xp = np
     window_elements = 2**20
-    pass_elements = 2**22
+    pass_elements = 2**21
 
     def to_host(self, array: Array) -> np.ndarray:
         return np.asarray(array)

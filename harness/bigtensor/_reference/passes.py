@@ -102,6 +102,8 @@ class Passes:
 
     def _one_pass(self, window: Window, arithmetic: Arithmetic, merged: list[Array]) -> Array:
         xp = arithmetic.engine.xp
+        if max(self._streamed.values()) > arithmetic.engine.pass_elements:
+            raise NotReached(f"{self._role} needs a pass over a row too long for the CPU")
         total, extreme = KahanSum(xp), None
         for piece in windows(self._streamed, dict.fromkeys(self._streamed, self._step)):
             try:

@@ -58,6 +58,10 @@ class OutputGroup:
         return tile
 
     @property
+    def tile_count(self) -> int:
+        return window_count(self._sizes, self.tile_steps)
+
+    @property
     def tile_cost(self) -> int:
         """About how many elements are read to compute one tile."""
         source = self._source

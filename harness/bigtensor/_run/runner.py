@@ -32,7 +32,7 @@ class Result:
 class Runner:
     trial: Trial
     # The emulator beside a GPU: it takes cases that do not fit, and names the line of a failure.
-    emulator: Callable[[], Backend | None]
+    emulator: Callable[[], Backend]
     # The failures of this test that already have an envelope.
     bisected: set[object]
     thorough: bool = False
@@ -71,8 +71,9 @@ class Runner:
         return probed
 
     def _emulated_trial(self) -> Trial | None:
-        emulator = None if self.trial.subject.attachment.framework else self.emulator()
-        return replace(self.trial, backend=emulator) if emulator else None
+        if self.trial.subject.attachment.framework:
+            return None
+        return replace(self.trial, backend=self.emulator())
 
     def _probe(self, problem: Problem) -> Outcome | None:
         """An opaque launcher is never handed the emulator's addresses on a machine with a GPU."""
@@ -88,13 +89,14 @@ class Runner:
             probed = self._probe(result.problem)
             located = [finding for finding in (probed.findings if probed else []) if finding.line]
             findings += [_from_emulator(finding) for finding in located]
+            if findings[0].kind == "timeout" and not located:
+                return
             if located and (trial.backend.poisoned or findings[0].kind == "timeout"):
                 trial = self._emulated_trial() or trial
         elif result.fallback:
             trial = self._emulated_trial() or trial
         cause = (findings[0].kind, findings[-1].line)
-        hangs = findings[0].kind == "timeout" and trial.backend.name == "gpu"
-        if cause not in self.bisected and not result.switches and not hangs:
+        if cause not in self.bisected and not result.switches:
             result.envelope = find_envelope(trial, result.problem)
             if result.envelope:
                 self.bisected.add(cause)

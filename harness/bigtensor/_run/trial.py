@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from .._backends.base import Backend, Choices, Run, TooLarge
@@ -37,6 +37,18 @@ class Trial:
 
     def run(self, problem: Problem) -> Outcome:
         """Raises TooLarge if the device cannot hold it, and UsageError for the user's mistakes."""
+        outcome = self._run_each_choice(problem)
+        if outcome.findings and outcome.findings[0].kind == "overflow":
+            # Hashes wrap on purpose, and do so at every size.
+            twin = replace(problem, dims=self.subject.space.shrunk(problem.dims), layouts={})
+            if self.backend.learn_benign_wraps(partial(self._is_verified, twin)):
+                return self._run_each_choice(problem)
+        return outcome
+
+    def _is_verified(self, problem: Problem) -> bool:
+        return self._run_each_choice(problem).verdict == "verified"
+
+    def _run_each_choice(self, problem: Problem) -> Outcome:
         choices, outcomes = Choices(), []
         while choices.current < choices.most:
             try:
@@ -48,7 +60,8 @@ class Trial:
             if outcomes[-1].verdict == "failed":
                 break
             choices.current += 1
-        return combine(outcomes)
+        compared = outcomes[-1].elements_compared  # each choice compares the same elements
+        return replace(combine(outcomes), elements_compared=compared)
 
     def _attempt(self, problem: Problem, choices: Choices, frugal: bool) -> Outcome:
         outcome = Outcome(self.backend.name, "verified")
@@ -72,7 +85,7 @@ class Trial:
         self, problem: Problem, choices: Choices, frugal: bool, outcome: Outcome
     ) -> None:
         subject, source = self.subject, self.source(problem)
-        self._require_streamable(problem)
+        self._require_runnable(problem)
         seconds = self._allowed_seconds(problem, choices)
         with self.started(source, choices, frugal) as run:
             try:
@@ -86,15 +99,15 @@ class Trial:
             prints = {name: run.fingerprint(tensor) for name, tensor in outputs.items() if repeats}
             # Stray writes come first, as they usually explain the elements left unwritten.
             outcome.findings[:0] = [damage_finding(damage, source) for damage in run.damage()]
-            if outcome.findings:
-                outcome.findings += run.suspicions()
         del outputs
         for repeat in range(1, 0 if outcome.findings else repeats + 1):
             with self.started(source, choices, frugal) as run:
                 run.repeat = repeat
                 self._require_same(run, self.launch(run, source, seconds), prints)
 
-    def _require_streamable(self, problem: Problem) -> None:
+    def _require_runnable(self, problem: Problem) -> None:
+        if (framework := self.subject.attachment.framework) and self.backend.name != "gpu":
+            raise NotReached(f"framework={framework!r} needs a GPU")
         if self.backend.compares_everything and not self.subject.space.can_stream(problem):
             raise NotReached(
                 "the reference cannot be cut into windows that fit; declare its dims as "

@@ -94,14 +94,26 @@ class Execution:
             if self._child:
                 self._child.is_spent = self._backend.poisoned
 
-    def _emulator(self) -> Backend | None:
-        return None
+    def _emulator(self) -> Backend:
+        """Emulates the GPU in use, where that is known."""
+        arch = f"sm_{self._backend.device.arch}" if self._backend else self._settings.arch
+        try:
+            return self._open("cpu", arch)
+        except UsageError:
+            return self._open("cpu", self._settings.arch)
 
     def _explain_loss(
         self, loss: Loss, planned: Planned, subject: Subject, bisected: set[object]
     ) -> Result:
+        """A hang is looked into on the emulator. What killed a process is not run again."""
         problem = loss.problem_for(planned.case.problem, planned.space.op)
-        return Result(problem, Outcome(self._choice.name, "failed", [loss.finding]))
+        result = Result(problem, Outcome(self._choice.name, "failed", [loss.finding]))
+        if loss.progress and loss.progress.step == "the kernel" and loss.progress.has_seen_launch:
+            watch = Watch(self._settings.timeout)
+            watch.saw_launch()
+            trial = Trial(subject, self._emulator(), watch, self._settings.seed)
+            Runner(trial, self._emulator, bisected).follow_up(result)
+        return result
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(

@@ -1,0 +1,59 @@
+"""The emulator as a backend."""
+
+from collections.abc import Callable, Sequence
+
+from ..._emulator.gpu import Effort, EmulatedGpu
+from ..._inputs.placement import Placement
+from ..._launch.devices import emulated_device
+from ..._reference.host_engine import HostEngine
+from ..._reference.source import Source
+from ..base import Backend
+from .run import CpuRun
+
+_SMALL_ELEMENTS = 2**16
+_MEDIUM_ELEMENTS = 2**21
+# Below this span no 32-bit offset wraps, in elements or in bytes.
+_WRAPS_FROM_BYTES = 2**30
+
+
+def _effort(elements: int, span_bytes: int) -> Effort:
+    if elements <= _SMALL_ELEMENTS:
+        return Effort(2 * 10**9, 250_000, span_bytes >= _WRAPS_FROM_BYTES, runs_in_order=True)
+    if elements <= _MEDIUM_ELEMENTS:
+        return Effort(
+            10**8, 60_000, tracks_overflow=span_bytes >= _WRAPS_FROM_BYTES, runs_in_order=False
+        )
+    return Effort(3 * 10**7, 4_000, tracks_overflow=True, runs_in_order=False)
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+    compares_everything = False
+
+    def __init__(self, architecture: str) -> None:
+        self.device = emulated_device(architecture)
+        self.engine = HostEngine()
+        self._benign_wraps: dict[int, set[int]] = {}
+        self._learned: dict[int, set[int]] | None = None
+
+    def start(self, source: Source, placements: Sequence[Placement], frugal: bool) -> CpuRun:
+        elements = source.op.largest_count(source.problem.dims)
+        spans = [place.span * place.dtype.itemsize for place in placements]
+        span_bytes, learns = max([elements, *spans]), self._learned is not None
+        benign = self._benign_wraps if self._learned is None else self._learned
+        gpu = EmulatedGpu(self.device, _effort(elements, span_bytes), benign, learns)
+        return CpuRun(
+            gpu, source, placements, builds=2 if learns or span_bytes >= 2**31 - 2**24 else 1
+        )
+
+    def learn_benign_wraps(self, passes_small_case: Callable[[], bool]) -> bool:
+        self._learned = learned = {}
+        try:
+            if not passes_small_case():
+                return False
+        finally:
+            self._learned = None
+        news = {key: sites - self._benign_wraps.get(key, set()) for key, sites in learned.items()}
+        for key, sites in news.items():
+            self._benign_wraps.setdefault(key, set()).update(sites)
+        return any(news.values())

@@ -1,0 +1,134 @@
+"""One run of one shape on the emulator."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..._dtypes import DType, bits_dtype, is_float
+from ..._emulator.gpu import EmulatedGpu
+from ..._emulator.memory.buffer import Buffer, Contents
+from ..._errors import NotReached
+from ..._inputs.placement import Placement, poison_bits
+from ..._launch.program import Launch
+from ..._records import Finding
+from ..._reference.engine import Array, Box
+from ..._reference.source import Source
+from ..._tensor import Tensor, contiguous_strides
+from ..base import Damage, Run
+from .contents import filled, input_contents
+
+_MOST_HOST_ELEMENTS = 2**23
+
+
+class CpuRun(Run):
+    def __init__(
+        self, gpu: EmulatedGpu, source: Source, placements: Sequence[Placement], builds: int
+    ) -> None:
+        """With two `builds`, the case runs first on a lightly optimised one, which hides less."""
+        super().__init__(gpu.device)
+        self._gpu = gpu
+        self._builds = builds
+        self._workspaces = 0
+        for place in placements:
+            contents = (
+                input_contents(source, place.name) if place.is_input else filled(place.dtype, False)
+            )
+            self.tensors[place.name] = self._add(place, contents, is_poison=not place.is_input)
+
+    def _add(self, place: Placement, contents: Contents, is_poison: bool) -> Tensor:
+        buffer = self._gpu.memory.add(place, contents, is_poison)
+        return Tensor(self, buffer.origin + buffer.start, place.shape, place.dtype, place.strides)
+
+    def _buffer(self, tensor: Tensor) -> Buffer:
+        buffer = self._gpu.memory.buffer_at(tensor._address)
+        if buffer is None or tensor._storage is not self:
+            raise NotReached("the test kept a tensor from an earlier case, whose memory is gone")
+        return buffer
+
+    def allocate(self, shape: tuple[int, ...], dtype: DType, zeroed: bool) -> Tensor:
+        self._workspaces += 1
+        name = f"workspace {self._workspaces}"
+        place = Placement(name, shape, dtype, contiguous_strides(shape), 0, False, True)
+        return self._add(place, filled(dtype, zeroed), is_poison=not zeroed)
+
+    def choose(self, options: int) -> int:
+        return super().choose(options * self._builds) // self._builds
+
+    def execute(self, launch: Launch) -> None:
+        self._gpu.backwards = self.repeat % 2 == 1
+        build = launch.program.plain_build if self._builds > 1 else None
+        plain = build() if build and super().choose(self._builds) == 0 else None
+        try:
+            self._gpu.execute(replace(launch, program=plain) if plain else launch)
+        except NotReached:
+            if plain is None:
+                raise
+            self._gpu.give_up(launch)  # the shipped build, which runs next, decides the verdict
+        finally:
+            self.is_partial = self._gpu.is_partial
+
+    def repeats_worth_making(self) -> int:
+        """Only the order of atomics can vary here; races are findings of their own."""
+        return int(self._gpu.used_atomics and not self.is_partial)
+
+    def settle(self, outputs: Sequence[Tensor]) -> None:
+        """Finds outputs that the launches were too small to fill, whichever blocks had run."""
+        for tensor in outputs:
+            buffer = self._buffer(tensor)
+            most = self._gpu.most_stored.get(buffer, 0) / tensor.dtype.itemsize
+            is_compared_whole = self.known_elements(tensor) is None
+            if buffer.is_poison and most < tensor.size and not is_compared_whole:
+                name = buffer.place.name
+                message = (
+                    f"{name} has {tensor.size} elements, but judging by the blocks that ran, the "
+                    f"launches write at most {int(most)}"
+                )
+                cause = "a grid that is capped or computed in 32 bits, with no loop over the rest"
+                self.findings.append(Finding("unwritten", message, cause, tensor=name))
+
+    def known_elements(self, tensor: Tensor) -> np.ndarray | None:
+        buffer = self._buffer(tensor)
+        if not buffer.is_doubtful and tensor.size <= _MOST_HOST_ELEMENTS:
+            return None
+        if tensor.dtype.itemsize != buffer.item_bytes:
+            return np.zeros(0, np.int64)
+        strides = tuple(map(tensor.stride, range(tensor.ndim)))
+        view = replace(buffer.place, shape=tensor.shape, strides=strides)
+        first = (tensor._address - buffer.origin) // buffer.item_bytes
+        flat = view.flat_indices(buffer.written_elements() - first)
+        return np.sort(flat[flat >= 0])
+
+    def read(self, tensor: Tensor, box: Box) -> Array:
+        buffer, dtype = self._buffer(tensor), tensor.dtype
+        offsets = np.array(tensor._address - buffer.origin)
+        for axis, span in enumerate(box):
+            along = np.arange(span.start, span.stop) * (tensor.stride(axis) * dtype.itemsize)
+            offsets = offsets[..., None] + along
+        held = buffer.locate(offsets.reshape(-1))
+        bits = buffer.data.view(bits_dtype(dtype))[held // dtype.itemsize]
+        if is_float(dtype):
+            # A GPU makes its own NaN of a poisoned operand; NumPy passes the poison on.
+            computed = (bits == poison_bits(dtype)) & (
+                buffer.stamps[held // buffer.item_bytes] != 0
+            )
+            bits[computed] = np.iinfo(bits.dtype).max >> 1
+        return bits.reshape(offsets.shape)
+
+    def to_host(self, tensor: Tensor) -> np.ndarray:
+        buffer = self._buffer(tensor)
+        # An error flag that no probed block raised is the one thing that can be read in doubt.
+        is_flag = not buffer.is_poison and not buffer.place.is_input and tensor.size <= 1024
+        if tensor.size > _MOST_HOST_ELEMENTS or (buffer.is_doubtful and not is_flag):
+            raise NotReached("the launcher reads data that a probe leaves unknown")
+        return self.read(tensor, tuple(map(range, tensor.shape))).view(tensor.dtype)
+
+    def fingerprint(self, tensor: Tensor) -> int:
+        if tensor.size > _MOST_HOST_ELEMENTS:
+            return 0
+        return zlib.crc32(self.read(tensor, tuple(map(range, tensor.shape))).tobytes())
+
+    def damage(self) -> list[Damage]:
+        """The emulator stops at the offending store itself."""
+        return []

@@ -1,0 +1,176 @@
+"""An emulated GPU: runs every block of a launch if that is affordable, and chosen ones if not."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._errors import NotReached
+from .._inputs.placement import Placement
+from .._launch.devices import Device
+from .._launch.program import Launch
+from .._sizes import cdiv
+from .code import Variable
+from .kernel import Kernel, load_kernel
+from .memory.buffer import Buffer
+from .memory.global_memory import GlobalMemory
+from .sampling import blocks_at_ends, first_sample
+from .scheduler import Scheduler
+from .specials import GRID_WORKSPACE
+from .state import STEP_COST, Abandoned, LaunchState
+
+_BATCH_LANES = 2**15
+_BATCH_BYTES = 2**24
+# Sampling a grid this small would save nothing.
+_FEW_LANES = 2**12
+_MOST_STEPS = 3_000_000
+
+
+@dataclass(frozen=True)
+class Effort:
+    """Budgets count emulator work, never time, so that verdicts do not depend on the machine."""
+
+    # In the units of LaunchState.cost: the most that running every block may take.
+    whole_launch_cost: int
+    longest_loop_steps: int
+    tracks_overflow: bool
+    # Whether to start from the first block in the hope of finishing, rather than from a sample.
+    runs_in_order: bool
+
+
+@dataclass
+class EmulatedGpu:
+    device: Device
+    effort: Effort
+    # For each kernel's PTX, the instructions whose wraps are meant.
+    benign_wraps: dict[int, set[int]] = field(default_factory=dict)
+    learns_wraps: bool = False
+    backwards: bool = False
+    memory: GlobalMemory = field(default_factory=GlobalMemory)
+    is_partial: bool = False
+    used_atomics: bool = False
+    # The most bytes that all blocks, run or not, can have stored in each buffer.
+    most_stored: dict[Buffer, float] = field(default_factory=dict)
+    _variables: dict[tuple[str, str], int] = field(default_factory=dict)
+
+    def execute(self, launch: Launch) -> None:
+        kernel, effort = load_kernel(launch.program.ptx, launch.program.entry), self.effort
+        state = LaunchState(
+            launch,
+            self.device,
+            self.memory,
+            _parameter_space(kernel, launch),
+            self._symbols(kernel, launch),
+            effort.longest_loop_steps,
+            _MOST_STEPS,
+            effort.tracks_overflow or self.learns_wraps,
+            self.benign_wraps.setdefault(hash(launch.program.ptx), set()),
+            self.learns_wraps,
+            self.backwards,
+        )
+        self.memory.begin_launch()
+        try:
+            ran = self._run_in_order(kernel, state) if effort.runs_in_order else 0
+            is_whole = ran == launch.blocks or self._run_sample(kernel, state, ran)
+        except Abandoned:
+            self.give_up(launch)
+            return
+        self.used_atomics |= state.used_atomics
+        self._account(state, is_whole)
+
+    def _buffers_passed(self, launch: Launch) -> list[Buffer]:
+        addresses = (int.from_bytes(argument.data, "little") for argument in launch.arguments)
+        return [buffer for buffer in map(self.memory.buffer_at, addresses) if buffer]
+
+    def give_up(self, launch: Launch) -> None:
+        """Nothing that the launch could write is known any more."""
+        self.is_partial = True
+        for buffer in {*self._buffers_passed(launch), *self.memory.usage}:
+            if buffer.place.is_output:
+                buffer.trusted_from, self.most_stored[buffer] = (
+                    self.memory.launch_number + 1,
+                    np.inf,
+                )
+
+    def _account(self, state: LaunchState, is_whole: bool) -> None:
+        launch, memory, passed = state.launch, self.memory, self._buffers_passed(state.launch)
+        is_partial = state.skipped_loops or not is_whole
+        for buffer in {*passed, *memory.usage}:
+            stored: float = memory.usage[buffer].stored_bytes if buffer in memory.usage else 0
+            if is_partial and (not stored or state.steered_blindly):
+                stored = np.inf
+            # Generously, each block that did not run stores as much as all those that did.
+            most = stored * (1 if is_whole else launch.blocks)
+            self.most_stored[buffer] = self.most_stored.get(buffer, 0) + most
+        if is_partial:
+            self.is_partial = True
+            memory.end_partial_launch(passed, state.skipped_loops)
+
+    def _batch_blocks(self, kernel: Kernel, launch: Launch) -> int:
+        if launch.cooperative:
+            return launch.blocks
+        shared = launch.shared_bytes + sum(v.size_bytes or 0 for v in kernel.code.shared)
+        on_chip = 4 * shared + kernel.code.local_bytes * launch.threads
+        return max(1, min(_BATCH_LANES // launch.threads, _BATCH_BYTES // max(1, on_chip)))
+
+    def _run_batches(self, kernel: Kernel, state: LaunchState, numbers: np.ndarray) -> None:
+        size = self._batch_blocks(kernel, state.launch)
+        for start in range(0, len(numbers), size):
+            Scheduler(kernel, state, numbers[start : start + size]).run()
+
+    def _run_in_order(self, kernel: Kernel, state: LaunchState) -> int:
+        """Goes on while the whole launch looks affordable. Returns how many blocks ran."""
+        blocks, size, ran = state.launch.blocks, self._batch_blocks(kernel, state.launch), 0
+        while ran < blocks and state.cost * blocks <= self.effort.whole_launch_cost * max(ran, 1):
+            self._run_batches(kernel, state, np.arange(ran, min(ran + size, blocks)))
+            ran = min(ran + size, blocks)
+        return ran
+
+    def _run_sample(self, kernel: Kernel, state: LaunchState, ran: int) -> bool:
+        """Leaves out the first `ran` blocks. Returns whether every block has then run."""
+        launch, done = state.launch, set(range(ran))
+
+        def run(numbers: set[int]) -> None:
+            self._run_batches(kernel, state, np.array(sorted(numbers - done), np.int64))
+            done.update(numbers)
+
+        if launch.cooperative or launch.blocks * launch.threads <= _FEW_LANES:
+            run(set(range(launch.blocks)))
+            return True
+        state.is_sampling = True
+        run(first_sample(launch.grid))
+        state.is_sampling = False
+        lane_cost = (state.cost - state.steps * STEP_COST) / len(done) * launch.blocks
+        batches = cdiv(launch.blocks, self._batch_blocks(kernel, launch))
+        cost = lane_cost + state.steps * STEP_COST * batches
+        if not ran and not state.skipped_loops and cost <= self.effort.whole_launch_cost:
+            run(set(range(launch.blocks)))
+        else:
+            run(blocks_at_ends(launch.grid, self.memory.usage))
+        return len(done) == launch.blocks
+
+    def _symbols(self, kernel: Kernel, launch: Launch) -> dict[str, int]:
+        """A module's variables keep their values from one of its launches to the next."""
+        symbols = {}
+        for name, variable in kernel.code.in_global.items():
+            key = (launch.program.ptx, name)
+            if key not in self._variables:
+                self._variables[key] = self._place(variable)
+            symbols[name] = self._variables[key]
+        if launch.cooperative:
+            symbols[GRID_WORKSPACE] = self._place(Variable(GRID_WORKSPACE, 0, 64))
+        return symbols
+
+    def _place(self, variable: Variable) -> int:
+        size = variable.size_bytes or 0
+        if size > 2**26:
+            raise NotReached(f"the variable {variable.name} is too large for the emulator")
+        initial = np.frombuffer(variable.initial.ljust(size, b"\0"), np.uint8)
+        place = Placement(variable.name, (size,), initial.dtype, (1,), 0, False, True)
+        return self.memory.add(place, initial.__getitem__).origin
+
+
+def _parameter_space(kernel: Kernel, launch: Launch) -> np.ndarray:
+    data = b""
+    for offset, argument in zip(kernel.code.parameter_offsets, launch.arguments, strict=True):
+        data = data.ljust(offset, b"\0") + argument.data
+    return np.frombuffer(data.ljust(cdiv(len(data), 32) * 32, b"\0"), np.uint8)

@@ -1,0 +1,7 @@
+"""What each instruction computes. Importing a module here adds its entries to the table."""
+
+from . import access, atomics, bits, compare, control, convert, floating, integer, warp
+from .table import TABLE, Meaning, meaning_of
+
+__all__ = ["TABLE", "Meaning", "meaning_of"]
+_MODULES = (access, atomics, bits, compare, control, convert, floating, integer, warp)

@@ -1,0 +1,111 @@
+"""Loads, stores and copies."""
+
+import numpy as np
+
+from ..machine import Machine
+from ..memory.access import Access
+from ..types import DTYPES, Lanes, spread, unsigned
+from .table import Form, Meaning, entry
+
+_SPACES = ("global", "shared", "local", "param", "const")
+_ORDERING = ("weak", "volatile", "relaxed", "acquire", "release", "acq_rel", "cta", "gpu", "sys")
+_CACHING = ("nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "L1", "L2")
+
+
+def describe_access(form: Form) -> tuple[Access, list[str]]:
+    """Also returns the type of the cache-policy operand, if there is one."""
+    policy = ["any"] * ("L2::cache_hint" in form.untaken)
+    form.ignore(*_SPACES, *_ORDERING, *_CACHING)
+    count = int((form.take("v2", "v4", "v8") or "v1")[1:])
+    item_bytes = DTYPES[form.type].itemsize if form.type else 4
+    return Access(form.instruction, form.instruction.space, item_bytes, count), policy
+
+
+def as_rows(machine: Machine, values: tuple[Lanes, ...]) -> Lanes:
+    if len(values) == 1:
+        return spread(unsigned(values[0]), machine.group.size)[:, None]
+    rows = np.empty((machine.group.size, len(values)), unsigned(values[0]).dtype)
+    for column, value in enumerate(values):
+        rows[:, column] = unsigned(value)
+    return rows
+
+
+@entry("ld ldu", DTYPES)
+def _load(form: Form) -> Meaning:
+    (access, policy), dtype = describe_access(form), DTYPES[form.type]
+
+    def compute(machine: Machine, address: Lanes, *policy: Lanes) -> Lanes:
+        rows = machine.load(access, address).view(dtype)
+        return rows.reshape(-1) if access.count == 1 else list(np.ascontiguousarray(rows.T))
+
+    return Meaning([form.type] * access.count, ["address", *policy], compute, True)
+
+
+@entry("st", DTYPES)
+def _store(form: Form) -> Meaning:
+    access, policy = describe_access(form)
+
+    def compute(machine: Machine, address: Lanes, *values: Lanes) -> None:
+        machine.store(access, address, as_rows(machine, values[: access.count]))
+        machine.state.stores += 1
+
+    return Meaning([], ["address", *[form.type] * access.count, *policy], compute, True)
+
+
+@entry("cp")
+def _copy_async(form: Form) -> Meaning:
+    """The copy is made at once, so waiting for it has nothing left to do."""
+    instruction = form.instruction
+    form.need("async")
+    if form.take("commit_group", "wait_group", "wait_all"):
+        return Meaning([], ["any"] * len(instruction.sources), lambda *pending: None)
+    _, policy = describe_access(form)
+    operands = instruction.sources[3 : len(instruction.sources) - len(policy)]
+    may_skip = [getattr(operand, "size_bytes", 4) == 0 for operand in operands]
+
+    def compute(machine: Machine, target: Lanes, source: Lanes, size: Lanes, *rest: Lanes) -> None:
+        size_bytes, lanes = int(size[0]), machine.group.size
+        wanted = size if not may_skip else np.where(rest[0], 0, size) if may_skip[0] else rest[0]
+        wanted, source = spread(wanted, lanes), spread(source, lanes)
+        data = np.zeros((lanes, size_bytes), np.uint8)
+        for count in map(int, np.unique(wanted[wanted > 0])):  # the rest is filled with zeros
+            chosen = wanted == count
+            partial = Access(instruction, "global", 1, count, alignment=size_bytes)
+            data[chosen, :count] = machine.load(partial, source[chosen], chosen)
+        machine.store(Access(instruction, "shared", 4, size_bytes // 4), target, data.view("u4"))
+
+    extra = ["pred" if is_flag else "u32" for is_flag in may_skip]
+    return Meaning([], ["address", "address", "u32", *extra, *policy], compute, True)
+
+
+@entry("ldmatrix stmatrix", ("b16",))
+def _move_matrices(form: Form) -> Meaning:
+    """Lane 8m + r gives the address of row r of matrix m; lane 4r + c holds its word c."""
+    form.ignore("sync", "aligned", "shared")
+    form.need("m8n8")
+    count, transposes = int(form.need("x1", "x2", "x4")[1]), form.take("trans")
+    access = Access(form.instruction, form.instruction.space, 2, 8)
+
+    def addressing(machine: Machine, address: Lanes) -> tuple[Lanes, Lanes]:
+        if not machine.group.is_whole_warps:
+            raise form.instruction.unsupported(f"{form.opcode} in part of a warp")
+        chosen = machine.group.lane_in_warp < 8 * count
+        return spread(address, machine.group.size)[chosen], chosen
+
+    def oriented(matrices: Lanes) -> Lanes:
+        return np.ascontiguousarray(matrices.swapaxes(-1, -2) if transposes else matrices)
+
+    def load(machine: Machine, address: Lanes) -> Lanes:
+        matrices = machine.load(access, *addressing(machine, address)).reshape(-1, count, 8, 8)
+        words = [oriented(matrices[:, m]).view(np.uint32).reshape(-1) for m in range(count)]
+        return words if count > 1 else words[0]
+
+    def store(machine: Machine, address: Lanes, *words: Lanes) -> None:
+        full = (np.ascontiguousarray(spread(word, machine.group.size)) for word in words)
+        matrices = [oriented(word.view(np.uint16).reshape(-1, 8, 8)) for word in full]
+        addresses, chosen = addressing(machine, address)
+        machine.store(access, addresses, np.stack(matrices, 1).reshape(-1, 8), chosen)
+
+    if form.opcode == "ldmatrix":
+        return Meaning(["b32"] * count, ["address"], load, True)
+    return Meaning([], ["address", *["b32"] * count], store, True)

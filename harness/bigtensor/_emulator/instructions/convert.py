@@ -1,0 +1,139 @@
+"""Moves and conversions."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..._dtypes import DType, float_info
+from ..memory.layout import REGION_BITS, WINDOWS
+from ..types import DTYPES, FLOATS, Lanes, unsigned, width
+from . import rounding
+from .table import Form, Meaning, entry
+
+_TO_INTEGRAL = {"rni": np.rint, "rzi": np.trunc, "rmi": np.floor, "rpi": np.ceil}
+_Conversion = Callable[[Lanes], Lanes]
+
+
+@entry("mov", DTYPES)
+def _move(form: Form) -> Meaning:
+    parts, pieces = len(form.instruction.results), len(form.instruction.sources)
+    if parts <= 1 and pieces <= 1:
+        return form.uniform(1, lambda a: a)
+    whole, bits = (
+        unsigned(np.zeros(1, DTYPES[form.type])).dtype,
+        width(form.type) // max(parts, pieces),
+    )
+    part = f"b{bits}"
+    if part not in DTYPES:
+        raise form.instruction.unsupported()
+
+    def unpack(a: Lanes) -> Lanes:
+        return [(unsigned(a) >> bits * k).astype(DTYPES[part]) for k in range(parts)]
+
+    def pack(*words: Lanes) -> Lanes:
+        return sum(word.astype(whole) << bits * k for k, word in enumerate(words))
+
+    if parts > 1:
+        return Meaning([part] * parts, [form.type], unpack)
+    return Meaning([form.type], [part] * pieces, pack)
+
+
+@entry("cvta", ("u64",))
+def _convert_address(form: Form) -> Meaning:
+    sign = -1 if form.take("to") else 1
+    form.ignore("global", "shared", "local", "const", "param")
+    window = sign * WINDOWS.get(form.instruction.space, 0)
+    return Meaning(["s64"], ["s64"], (lambda a: a + window) if window else lambda a: a)
+
+
+@entry("isspacep")
+def _is_in_space(form: Form) -> Meaning:
+    form.ignore("global", "shared", "local")
+    window, last = WINDOWS.get(form.instruction.space), max(WINDOWS.values()) >> REGION_BITS
+    if window is None:
+        return Meaning(["pred"], ["s64"], lambda a: a >> REGION_BITS > last)
+    return Meaning(["pred"], ["s64"], lambda a: a >> REGION_BITS == window >> REGION_BITS)
+
+
+@entry("cvt", DTYPES)
+def _convert(form: Form) -> Meaning:
+    if len(form.types) != 2:
+        raise form.instruction.unsupported()
+    result, source = form.types
+    target = DTYPES[result.removesuffix("x2")]
+    if result not in FLOATS:
+        make = _float_to_integer if source in FLOATS else _integer_to_integer
+        return Meaning([result], [source], make(form, target))
+    convert = _to_float(form, target, source)
+    if not result.endswith("x2"):
+        return Meaning([result], [source], convert)
+
+    def pair(high: Lanes, low: Lanes) -> Lanes:
+        return unsigned(convert(high)).astype(np.uint32) << 16 | unsigned(convert(low))
+
+    return Meaning([result], [source, source], pair)
+
+
+def _integer_to_integer(form: Form, target: DType) -> _Conversion:
+    if not form.take("sat"):
+        return lambda a: a.astype(target)
+    limits, own = np.iinfo(target), np.iinfo(DTYPES[form.type])
+    return lambda a: a.clip(max(limits.min, own.min), min(limits.max, own.max)).astype(target)
+
+
+def _float_to_integer(form: Form, target: DType) -> _Conversion:
+    """Always saturates."""
+    to_integral, flushes = _TO_INTEGRAL[form.need(*_TO_INTEGRAL)], form.take("ftz")
+    form.take("sat")
+    limits = np.iinfo(target)
+    wide = form.type == "f64" or target.itemsize == 8
+    for_nan = np.array([1 << limits.bits - 1 if wide else 0], np.uint64).astype(target)
+
+    def compute(a: Lanes) -> Lanes:
+        whole = to_integral((rounding.flushed(a) if flushes else a).astype(np.float64))
+        too_high = whole >= float(limits.max)
+        result = np.where(too_high | np.isnan(whole), 0, np.maximum(whole, limits.min)).astype(
+            target
+        )
+        return np.where(
+            np.isnan(whole), for_nan, np.where(too_high, target.type(limits.max), result)
+        )
+
+    return compute
+
+
+def _to_float(form: Form, target: DType, source: str) -> _Conversion:
+    mode = form.take(*rounding.MODES, *_TO_INTEGRAL) or "rn"
+    stages: list[_Conversion] = []
+    flushes = form.take("ftz")
+    if flushes and source == "f32":
+        stages.append(rounding.flushed)
+    if mode in _TO_INTEGRAL:
+        stages.append(lambda a: _TO_INTEGRAL[mode](a).astype(target))
+    elif source in ("s64", "u64"):
+        stages.append(lambda a: _from_long(a, target, mode))
+    elif mode == "rn" and (source in FLOATS and source != "f64" or target.kind == "f"):
+        stages.append(lambda a: a.astype(target))
+    else:
+        stages.append(lambda a: rounding.rounded(a.astype(np.float64), None, target, mode))
+    if flushes and target == np.float32:
+        stages.append(rounding.flushed)
+    if form.take("satfinite"):
+        largest = float_info(target).max
+        stages.append(lambda a: np.where(np.isinf(a), np.copysign(largest, a), a))
+    if form.take("relu"):
+        stages.append(rounding.rectified)
+    if form.take("sat"):
+        stages.append(rounding.saturated)
+
+    def compute(a: Lanes) -> Lanes:
+        for stage in stages:
+            a = stage(a)
+        return a
+
+    return stages[0] if len(stages) == 1 else compute
+
+
+def _from_long(a: Lanes, target: DType, mode: str) -> Lanes:
+    high, low = (a >> 32).astype(np.float64) * 2.0**32, (a & 0xFFFFFFFF).astype(np.float64)
+    return rounding.rounded(*rounding.two_sum(high, low), target, mode)

@@ -1,0 +1,113 @@
+"""Exchanges within a warp. A lane that is not running contributes zero."""
+
+from typing import Any
+
+import numpy as np
+
+from ..machine import Machine
+from ..types import Lanes, spread
+from .table import Form, Meaning, entry
+
+_LANE_BITS = np.uint32(1) << np.arange(32, dtype=np.uint32)
+
+
+def _members(machine: Machine, mask: Lanes) -> Lanes:
+    """For each running lane, which of its warp's 32 lanes are running and named by its mask."""
+    group = machine.group
+    return group.by_warp(np.ones(1, bool))[group.warp_rank] & (mask[:, None] & _LANE_BITS != 0)
+
+
+def _peers(machine: Machine, value: Lanes) -> Lanes:
+    return machine.group.by_warp(value)[machine.group.warp_rank]
+
+
+def _ballot(machine: Machine, votes: Lanes, mask: Lanes) -> Lanes:
+    group = machine.group
+    packed = np.packbits(group.by_warp(votes), axis=1, bitorder="little").view(np.uint32)
+    return packed.reshape(-1)[group.warp_rank] & mask
+
+
+@entry("shfl", ("b32",))
+def _shuffle(form: Form) -> Meaning:
+    form.need("sync")
+    mode, count = form.need("up", "down", "bfly", "idx"), len(form.instruction.results)
+
+    def compute(machine: Machine, value: Lanes, step: Lanes, bounds: Lanes, mask: Lanes) -> Lanes:
+        group = machine.group
+        is_regular = len(step) == len(bounds) == 1 and group.is_whole_warps
+        lane = np.arange(32, dtype=np.int32) if is_regular else group.lane_in_warp
+        step, segment = step & 31, bounds >> 8 & 31
+        limit = lane & segment | bounds & 31 & ~segment
+        if mode == "idx":
+            source = lane & segment | step & ~segment
+        else:
+            source = lane - step if mode == "up" else lane + step if mode == "down" else lane ^ step
+        in_range = source >= limit if mode == "up" else source <= limit
+        source = np.where(in_range, source, lane)
+
+        def move(values: Lanes) -> Lanes:
+            if is_regular:
+                return group.by_warp(values).take(source, axis=1).reshape(-1)
+            return group.by_warp(values)[group.warp_rank, source]
+
+        machine.last_shuffle = move
+        machine.shared.order_warps(group)
+        if count == 1:
+            return move(value)
+        return move(value), np.tile(in_range, group.size // 32) if is_regular else in_range
+
+    return Meaning(["b32", "pred"][:count], ["b32", "s32", "s32", "b32"], compute, True)
+
+
+@entry("vote", ("pred", "b32"))
+def _vote(form: Form) -> Meaning:
+    form.need("sync")
+    mode = form.need("all", "any", "uni", "ballot")
+
+    def compute(machine: Machine, vote: Lanes, mask: Lanes) -> Lanes:
+        machine.shared.order_warps(machine.group)
+        ayes, noes = _ballot(machine, vote, mask), _ballot(machine, ~vote, mask)
+        answers = {"all": noes == 0, "any": ayes != 0, "uni": (ayes == 0) | (noes == 0)}
+        return answers.get(mode, ayes)
+
+    return Meaning([form.type], ["pred", "b32"], compute, True)
+
+
+@entry("activemask", ("b32",))
+def _active_mask(form: Form) -> Meaning:
+    everyone = np.ones(1, bool), ~np.zeros(1, np.uint32)
+    return Meaning(["b32"], [], lambda machine: _ballot(machine, *everyone), True)
+
+
+@entry("redux", ("u32", "s32", "b32"))
+def _reduce(form: Form) -> Meaning:
+    form.need("sync")
+    name = form.need("add", "min", "max", "and", "or", "xor")
+    ufuncs: dict[str, Any] = {"add": np.add, "min": np.minimum, "max": np.maximum}
+    ufunc = ufuncs.get(name) or getattr(np, f"bitwise_{name}")
+
+    def compute(machine: Machine, value: Lanes, mask: Lanes) -> Lanes:
+        machine.shared.order_warps(machine.group)
+        # A lane's own value can stand in for absent ones, except where counting twice matters.
+        absent = np.zeros(1, value.dtype) if name in ("add", "xor") else value[:, None]
+        terms = np.where(_members(machine, mask), _peers(machine, value), absent)
+        return ufunc.reduce(terms, axis=1, dtype=value.dtype)
+
+    return Meaning([form.type], [form.type, "b32"], compute, True)
+
+
+@entry("match", ("b32", "b64"))
+def _match(form: Form) -> Meaning:
+    form.need("sync")
+    wants_all, count = form.need("any", "all") == "all", len(form.instruction.results)
+
+    def compute(machine: Machine, value: Lanes, mask: Lanes) -> Lanes:
+        members = _members(machine, mask)
+        same = members & (_peers(machine, value) == spread(value, machine.group.size)[:, None])
+        matching = (same * _LANE_BITS).sum(1, dtype=np.uint32)
+        if not wants_all:
+            return matching
+        agree = (same == members).all(1)
+        return (matching * agree, agree) if count == 2 else matching * agree
+
+    return Meaning(["b32", "pred"][:count], [form.type, "b32"], compute, True)

@@ -1,0 +1,61 @@
+"""A kernel that is parsed, linked and analysed once, whatever it is then launched on."""
+
+from functools import cached_property, lru_cache
+from typing import Any
+
+from .._launch.sources import source_line
+from .code import Instruction
+from .flow import Block, build_blocks
+from .linker import link
+from .parser import parse
+from .slices import address_registers, derived_from, reads_data, steering_registers
+from .types import DTYPES
+
+SUPPRESSION = "bigtensor: wraps"
+
+
+class Kernel:
+    def __init__(self, ptx: str, entry: str) -> None:
+        self.code = link(parse(ptx), entry)
+        self.blocks = build_blocks(self.code)
+        self.instructions = [each for block in self.blocks for each in block.instructions]
+        self.steering, self.steers_through_memory = steering_registers(self.blocks)
+        # The scheduler's bound instructions, made when a block first runs.
+        self.prepared: dict[Block, Any] = {}
+        self._suppressed: dict[tuple[str | None, int | None], bool] = {}
+
+    @cached_property
+    def shared_granule(self) -> int:
+        """The smallest access to shared memory, up to a word."""
+        sizes = [4]
+        for instruction in self.instructions:
+            if instruction.space in ("shared", "generic") and instruction.opcode in (
+                "ld",
+                "st",
+                "atom",
+                "red",
+            ):
+                vector = [int(m[1]) for m in instruction.modifiers if m in ("v2", "v4", "v8")]
+                items = [DTYPES[m].itemsize for m in instruction.modifiers if m in DTYPES]
+                sizes += [item * max(vector, default=1) for item in items]
+        return min(sizes)
+
+    @cached_property
+    def _from_memory(self) -> set[int]:
+        return derived_from(self.instructions, lambda i: reads_data(i) and i.space != "local")
+
+    @cached_property
+    def branches_on_data(self) -> set[Block]:
+        return {b for b in self.blocks if b.condition and b.condition.number in self._from_memory}
+
+    def is_steered_by_data(self, instruction: Instruction) -> bool:
+        return not self._from_memory.isdisjoint(address_registers(instruction))
+
+    def is_suppressed(self, instruction: Instruction) -> bool:
+        place = instruction.file, instruction.line
+        if place not in self._suppressed:
+            self._suppressed[place] = SUPPRESSION in (source_line(*place) or "")
+        return self._suppressed[place]
+
+
+load_kernel = lru_cache(maxsize=48)(Kernel)

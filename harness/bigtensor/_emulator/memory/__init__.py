@@ -1,0 +1,1 @@
+"""The state spaces of an emulated GPU."""

@@ -1,0 +1,166 @@
+"""Shared memory, with each variable's bounds, and who touched what since the last barrier.
+
+Lanes run in lockstep, which would hide every missing barrier. So each granule remembers its last
+writer and its lowest and highest reader, stamped with a clock that ticks at every barrier and
+warp synchronisation. Two accesses race if no tick that covers both threads lies between them.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._launch.devices import WARP
+from ..._sizes import cdiv
+from ..code import Variable
+from ..group import Group
+from ..types import Lanes
+from .access import Access, AccessFault, require_aligned
+from .layout import SHARED_VARIABLE_BITS
+
+_NEVER = -1
+# As a writer: several threads wrote the same value, or wrote atomically.
+_SEVERAL = -1
+_RACE_CAUSE = "a missing __syncthreads(), or __syncwarp() within one warp"
+
+
+@dataclass(frozen=True)
+class Threads:
+    """The lanes of one access, as columns that broadcast over the granules of each."""
+
+    slot: Lanes
+    thread: Lanes
+    warp: Lanes
+
+    @classmethod
+    def of(cls, group: Group, chosen: Lanes) -> "Threads":
+        return cls(*(column[chosen, None] for column in (group.slot, group.thread, group.warp)))
+
+
+def _source_name(variable: Variable) -> str:
+    """A function's static is mangled to end in E, the name's length, and the name."""
+    for match in re.finditer(r"E(\d+)(?=(\w+))", variable.name):
+        if re.fullmatch(r"(_\d+)?", match[2][int(match[1]) :]) and len(match[2]) >= int(match[1]):
+            return match[2][: int(match[1])]
+    return variable.name
+
+
+class SharedMemory:
+    def __init__(
+        self,
+        variables: Sequence[Variable],
+        dynamic_bytes: int,
+        blocks: int,
+        threads: int,
+        granule: int,
+    ) -> None:
+        self._variables = variables
+        sizes = [dynamic_bytes if v.size_bytes is None else v.size_bytes for v in variables]
+        self._sizes = np.array([*sizes, 0], np.int64)
+        self._addresses = np.array([*(v.address for v in variables), 0], np.int64)
+        self._starts = np.cumsum([0, *(cdiv(size, 32) * 32 for size in sizes)])
+        self.block_bytes = int(self._starts[-1])
+        self._granule = granule
+        self.data = np.zeros(blocks * self.block_bytes, np.uint8)
+        count = len(self.data) // granule
+        self._written_at, self._read_at = (np.full(count, _NEVER, np.int32) for _ in range(2))
+        self._writer, self._low_reader, self._high_reader = np.zeros((3, count), np.int16)
+        self._clock = 0
+        self._barrier_at = np.zeros(blocks, np.int32)
+        self._warp_ordered_at = np.zeros(blocks * cdiv(threads, WARP), np.int32)
+
+    def order_blocks(self, slots: Lanes) -> None:
+        self._clock += 1
+        self._barrier_at[slots] = self._clock
+
+    def order_warps(self, group: Group) -> None:
+        if self.block_bytes:
+            self._clock += 1
+            self._warp_ordered_at[group.warps] = self._clock
+
+    def locate(self, access: Access, addresses: Lanes, slots: Lanes) -> Lanes:
+        which = (addresses >> SHARED_VARIABLE_BITS).clip(0, len(self._variables))
+        offsets = addresses - self._addresses[which]
+        offending = (offsets < 0) | (offsets + access.size_bytes > self._sizes[which])
+        if offending.any():
+            first = int(offending.argmax())
+            message = f"an access outside shared memory, at {int(addresses[first]):#x}"
+            if which[first] < len(self._variables):
+                message = (
+                    f"an access of {access.size_bytes} bytes at byte {offsets[first]} of shared "
+                    f"{_source_name(self._variables[which[first]])}, which has "
+                    f"{self._sizes[which[first]]} bytes"
+                )
+            cause = "the array, or the launch's shared=, is too small for this block or width"
+            raise AccessFault("out_of_bounds", offending, message, cause)
+        require_aligned(access, addresses, "shared memory")
+        return slots * self.block_bytes + self._starts[which] + offsets
+
+    def _unordered(self, others: Lanes, stamps: Lanes, who: Threads) -> Lanes:
+        """Which accesses by `others` have no barrier between them and this one."""
+        recent = stamps >= self._barrier_at[who.slot]
+        if not recent.any():
+            return recent
+        in_step = (others >> 5 == who.thread >> 5) & (stamps < self._warp_ordered_at[who.warp])
+        return recent & (others != who.thread) & (others != _SEVERAL) & ~in_step
+
+    def _refuse(self, racing: Lanes, others: Lanes, held: Lanes, mine: str, theirs: str) -> None:
+        if not racing.any():
+            return
+        lane, column = np.unravel_index(racing.argmax(), racing.shape)
+        offset = int(held[lane]) % self.block_bytes
+        which = int(self._starts.searchsorted(offset, "right")) - 1
+        message = (
+            f"{mine} byte {offset - self._starts[which]} of shared "
+            f"{_source_name(self._variables[which])} races with {theirs} by thread "
+            f"{others[lane, column]}"
+        )
+        raise AccessFault("race", racing.any(1), message, _RACE_CAUSE)
+
+    def load(self, access: Access, held: Lanes, who: Threads) -> tuple[Lanes, Lanes | None]:
+        """The rows, and which of their items were never written."""
+        granules = access.granules(held, self._granule)
+        written_at, writers = self._written_at[granules], self._writer[granules]
+        self._refuse(
+            self._unordered(writers, written_at, who), writers, held, "a read of", "a write"
+        )
+        if not access.is_atomic:
+            self._note_readers(granules, who)
+        unwritten = None
+        if written_at.min() == _NEVER:
+            per_byte = (written_at == _NEVER).repeat(min(self._granule, access.size_bytes), axis=1)
+            unwritten = per_byte.reshape(len(held), access.count, -1).all(2)
+        return access.gather(self.data, held), unwritten
+
+    def _note_readers(self, granules: Lanes, who: Threads) -> None:
+        read_at, low, high = (
+            a[granules] for a in (self._read_at, self._low_reader, self._high_reader)
+        )
+        matter = self._unordered(low, read_at, who) | self._unordered(high, read_at, who)
+        # Of lanes that share a granule the last assignment stays, and lanes ascend.
+        self._high_reader[granules] = np.where(matter, np.maximum(high, who.thread), who.thread)
+        lowest = np.where(matter, np.minimum(low, who.thread), who.thread)
+        self._low_reader[granules[::-1].reshape(-1)] = lowest[::-1].reshape(-1)
+        self._read_at[granules] = self._clock
+
+    def store(self, access: Access, held: Lanes, rows: Lanes, who: Threads) -> None:
+        """A write that leaves the value as it was races with nothing."""
+        granules = access.granules(held, self._granule)
+        written_at, writers = self._written_at[granules], self._writer[granules]
+        changes = (access.gather(self.data, held) != rows).any(1)[:, None] | (written_at == _NEVER)
+        racing = self._unordered(writers, written_at, who)
+        self._refuse(racing & changes, writers, held, "a write to", "a write")
+        read_at = self._read_at[granules]
+        for readers in (self._low_reader[granules], self._high_reader[granules]):
+            too_soon = self._unordered(readers, read_at, who) & changes
+            self._refuse(too_soon, readers, held, "a write to", "an earlier read")
+        access.scatter(self.data, held, rows)
+        mine = np.broadcast_to(who.thread, granules.shape)
+        self._writer[granules[changes]] = _SEVERAL if access.is_atomic else mine[changes]
+        self._written_at[granules[changes]] = self._clock
+        writers = self._writer[granules]
+        if not access.is_atomic and (company := racing | (changes & (writers != mine))).any():
+            lost = (access.gather(self.data, held) != rows).any(1)[:, None]
+            self._refuse(lost & company, writers, held, "a write to", "a write")
+            self._writer[granules[company]] = _SEVERAL

@@ -1,0 +1,72 @@
+"""Which registers can steer a kernel, and which hold its data. Both ignore the order of code."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from .code import Instruction, Pointer
+from .flow import Block
+from .types import FLOATS
+
+READS_MEMORY = {"ld", "ldu", "atom", "ldmatrix"}
+_ON_CHIP = ("shared", "local", "generic")
+
+
+def is_floating(instruction: Instruction) -> bool:
+    moves = instruction.opcode in ("mov", "selp")
+    return not moves and any(modifier in FLOATS for modifier in instruction.modifiers)
+
+
+def reads_data(instruction: Instruction) -> bool:
+    return instruction.opcode in READS_MEMORY and instruction.space != "param"
+
+
+def feeding(
+    instructions: Iterable[Instruction], roots: Iterable[int], follow: Callable[[Instruction], bool]
+) -> set[int]:
+    """The roots and every register they are computed from, through instructions to `follow`."""
+    makers = defaultdict(list)
+    for instruction in filter(follow, instructions):
+        for number in instruction.writes:
+            makers[number] += instruction.reads
+    return _closure(roots, makers)
+
+
+def derived_from(
+    instructions: list[Instruction], is_root: Callable[[Instruction], bool]
+) -> set[int]:
+    users = defaultdict(list)
+    for instruction in instructions:
+        for number in instruction.reads:
+            users[number] += instruction.writes
+    return _closure((n for i in filter(is_root, instructions) for n in i.writes), users)
+
+
+def _closure(roots: Iterable[int], edges: dict[int, list[int]]) -> set[int]:
+    reached, pending = set(), list(roots)
+    while pending:
+        if (number := pending.pop()) not in reached:
+            reached.add(number)
+            pending += edges.get(number, ())
+    return reached
+
+
+def address_registers(instruction: Instruction) -> list[int]:
+    paired = zip(instruction.sources, instruction.source_numbers, strict=True)
+    return [number for source, number in paired if isinstance(source, Pointer) and number >= 0]
+
+
+def steering_registers(blocks: list[Block]) -> tuple[set[int], bool]:
+    """Integers that can reach an address or a branch, and whether any does so through memory."""
+    instructions = [instruction for block in blocks for instruction in block.instructions]
+    roots = [block.condition.number for block in blocks if block.condition]
+    roots += [number for instruction in instructions for number in address_registers(instruction)]
+
+    def follow(instruction: Instruction) -> bool:
+        return not is_floating(instruction) and not reads_data(instruction)
+
+    steering = feeding(instructions, roots, follow)
+    on_chip = [i for i in instructions if i.space in _ON_CHIP and not is_floating(i)]
+    if not any(i.opcode == "ld" and steering.intersection(i.writes) for i in on_chip):
+        return steering, False
+    roots += [number for i in on_chip if i.opcode == "st" for number in i.reads]
+    return feeding(instructions, roots, follow), True

@@ -1,0 +1,43 @@
+"""What the batches of blocks of one launch share."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._launch.devices import Device
+from .._launch.program import Launch
+from .memory.global_memory import GlobalMemory
+
+# A step costs about as much as this many lanes do within one.
+STEP_COST = 2000
+
+
+@dataclass
+class LaunchState:
+    launch: Launch
+    device: Device
+    memory: GlobalMemory
+    parameters: np.ndarray
+    # The addresses of the module's variables and of the cooperative grid's workspace.
+    symbols: dict[str, int]
+    # A loop is fast-forwarded if that saves more steps than this.
+    longest_loop_steps: int
+    most_steps: int
+    tracks_overflow: bool
+    # Instructions whose wraps are meant; while learning, those seen to wrap are added.
+    benign_wraps: set[int] = field(default_factory=set)
+    learns_wraps: bool = False
+    # Runs the same launch in another of the orders that the hardware may choose.
+    backwards: bool = False
+    is_sampling: bool = False
+    steps: int = 0
+    cost: int = 0
+    stores: int = 0
+    used_atomics: bool = False
+    skipped_loops: bool = False
+    # Whether a branch was decided by data, so that other data might make blocks store more.
+    steered_blindly: bool = False
+
+
+class Abandoned(Exception):
+    """These blocks cannot usefully go on, since they depend on work that was left out."""
