@@ -71,7 +71,7 @@ def test_columns_sort_as_numbers_in_both_directions(show):
     assert sizes(page) == [NINE, UNREACHED, HUNDRED, FAILED, PROBED]
     assert page.inner_text("[aria-sort=ascending]") == "Elements"
     page.click("[data-sort=error]")
-    assert sizes(page) == [FAILED, NINE, UNREACHED, HUNDRED, PROBED]
+    assert sizes(page) == [FAILED, NINE, HUNDRED, UNREACHED, PROBED]
 
 
 def test_a_matrix_cell_lists_its_cases(show):

@@ -61,10 +61,10 @@ def test_a_pytest_run_writes_the_report_that_the_command_rebuilds(pytester, run_
         """
     )
     ran = run_suite("--bt-shape=n=3")
-    files = [ran.folder / name for name in ("index.html", "summary.md")]
+    files = [ran.folder / name for name in ("index.html", "summary.md", "history.json")]
     written = [file.read_text() for file in files]
     assert f"report: {files[0]}" in ran.output
     assert ran.document["run"]["exit_status"] == ran.result.ret == 1
-    assert "test_double" in written[0]
+    assert "no kernel yet" in written[0]
     assert main(["report", str(ran.folder)]) == 0
     assert [file.read_text() for file in files] == written

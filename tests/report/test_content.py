@@ -45,6 +45,7 @@ def test_variants_of_one_operation_share_an_accuracy_chart():
         case(variant="plain", length=1001, error_share=0.1),
         case(variant="kahan", length=1000, error_share=0.0),
         case(variant="kahan", length=2**20, error_share=math.inf),
+        failure(variant="plain", length=5, error_share=0.0),
         case("test_namesake", dims={"rows": 3}),
     ]
     summed, namesake = accuracy(cases)

@@ -69,12 +69,19 @@ class OperationAccuracy:
     charts: list[Chart]
 
 
+def has_telling_error(case: CaseRecord) -> bool:
+    """A case that failed in another way, such as by writing nothing, must not pass for exact."""
+    if case.error_share is None:
+        return False
+    return case.verdict in ("verified", "probed") or _share(case) > 1
+
+
 def accuracy(records: Iterable[CaseRecord]) -> list[OperationAccuracy]:
     """Those that exceed their allowance come first, then those with tests to compare."""
     # Two families may each call an operation "forward"; their dims tell them apart.
     operations: dict[tuple[str, frozenset[str]], list[CaseRecord]] = {}
     for record in records:
-        if record.error_share is not None and record.verdict != "not_reached":
+        if has_telling_error(record):
             operations.setdefault((record.operation, frozenset(record.dims)), []).append(record)
     found = [_operation(name, cases) for (name, _), cases in operations.items()]
     return sorted(found, key=lambda operation: (operation.worst <= 1, len(operation.tests) == 1))

@@ -129,7 +129,7 @@ def _table_row(name: str, case: CaseRecord) -> list[Any]:
         for finding in case.findings
     ]
     notes += filter(None, [case.reason, case.fallback, *case.warnings])
-    share = case.error_share
+    share = case.error_share if accuracy.has_telling_error(case) else None
     return [
         case.verdict,
         name,

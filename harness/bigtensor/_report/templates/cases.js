@@ -28,6 +28,10 @@ function element(tag, className, ...children) {
   return node;
 }
 
+function breakable(name) {
+  return name.split(/(?<=_)|(?=\[)/).flatMap((part) => [part, element("wbr", "")]);
+}
+
 function fromTemplate(id) {
   return byId(id).content.firstElementChild.cloneNode(true);
 }
@@ -81,7 +85,7 @@ function caseRow(item) {
     "tr",
     "case",
     element("td", "", fromTemplate(`badge-${item.verdict}`)),
-    element("td", "test", item.test),
+    element("td", "test", ...breakable(item.test)),
     element("td", "shape", toggle, " ", element("span", "muted", item.shape)),
     element("td", "", item.dtype),
     element("td", "number", item.elements.toLocaleString("en-US")),
