@@ -1,0 +1,150 @@
+"""Timed cases from declaration to saved run. The device and its clock are stand-ins."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+STAND_IN_GPU = """
+import os
+from dataclasses import replace
+from types import SimpleNamespace
+
+from bigtensor._backends.choice import Choice
+from bigtensor._launch.devices import emulated_device
+from bigtensor._records import Finding, Outcome
+from bigtensor._run import benchmark, runner
+from bigtensor._session import collection, execution
+
+card, seconds = os.environ.get("CARD", "card A"), float(os.environ.get("CALL_SECONDS", 1e-3))
+device = replace(emulated_device("sm_90"), name=card)
+backend = SimpleNamespace(name="gpu", device=device, poisoned=False)
+backend.identity = lambda: {"name": card}
+
+
+def shape(self, problem):
+    if self.trial.seed and "STALE" in os.environ:
+        return Outcome("gpu", "failed", [Finding("wrong_value", "y is wrong")])
+    return Outcome("gpu", "verified")
+
+
+def time(trial, problem, fixture, cold_cache):
+    return benchmark.timed_rounds(fixture, lambda: seconds / (1 if cold_cache else 2)), 1e9, {}
+
+
+collection.choose_backend = lambda requested: Choice("gpu", "a stand-in")
+execution.open_backend = lambda *arguments: backend
+runner.Runner.shape = shape
+benchmark._time = time
+"""
+
+SUITE = """
+import pytest
+import bigtensor as bt
+
+@bt.op(inputs={{"x": bt.floats("n")}}, outputs={{"y": bt.floats("n")}}, independent="n")
+def double(x):
+    return 2 * x
+
+@pytest.mark.parametrize("method", ["plain"])
+@double.test(framework={framework!r}, benchmark={entries!r})
+def test_double(x, method):
+    return x.clone().add_(x)
+"""
+HALF_A_COPY = {"n": 62_500}  # 0.5 MB in a millisecond, against the stand-in's 1 GB/s
+
+
+@pytest.fixture
+def run_timed(pytester, run_suite):
+    pytester.makeconftest(STAND_IN_GPU)
+
+    def run(entries, *arguments):
+        pytester.makepyfile(test_double=SUITE.format(entries=entries, framework=None))
+        return run_suite("-k", "benchmark or declaration", "--bt-isolate=never", *arguments)
+
+    return run
+
+
+def test_entries_state_their_bytes_cache_and_names(run_timed):
+    entries = [
+        HALF_A_COPY,
+        {**HALF_A_COPY, "cache": "warm", "study": "cache", "label": "warm", "peer": "torch"},
+        {"n": 10**7, "bytes": 1000},
+        {"n": 10**7 + 1},
+    ]
+    ran = run_timed(entries)
+    assert ran.result.ret == 0
+    plain, warm, gather, overstated = (case["timing"] for case in ran.cases)
+    assert (plain["share_of_copy"], plain["cache"]) == (pytest.approx(0.5), "cold")
+    assert plain.keys().isdisjoint({"study", "label", "peer"})
+    assert (warm["share_of_copy"], warm["cache"]) == (pytest.approx(1.0), "warm")
+    assert (warm["study"], warm["label"], warm["peer"]) == ("cache", "warm plain", "torch")
+    assert (gather["bytes"], gather["share_of_copy"]) == (1000, pytest.approx(0.001))
+    assert overstated["share_of_copy"] is None
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [({"cache": "hot"}, "'hot'"), ({"study": 3}, "must be a string"), ({"byte": 8}, "'bytes'")],
+)
+def test_a_bad_entry_is_named(run_timed, entry, message):
+    ran = run_timed([{**HALF_A_COPY, **entry}])
+    assert ran.result.ret != 0
+    assert message in ran.output
+
+
+def test_saved_runs_name_the_card_and_catch_a_regression(run_timed, pytester, monkeypatch):
+    compare = ("--benchmark-compare", "--benchmark-compare-fail=median:5%")
+    run_timed([HALF_A_COPY], "--benchmark-save=first", "--benchmark-json=run.json")
+    saved = json.loads((pytester.path / "run.json").read_text())
+    assert saved["machine_info"]["gpu"] == {"name": "card A"}
+    assert saved["benchmarks"][0]["stats"]["median"] == pytest.approx(1e-3)
+    assert "UNSERIALIZABLE" not in json.dumps(saved)
+
+    same = run_timed([HALF_A_COPY], *compare)
+    assert same.result.ret == 0
+    assert "across cards" not in same.output
+
+    monkeypatch.setenv("CARD", "card B")
+    monkeypatch.setenv("CALL_SECONDS", "0.2")
+    slower = run_timed([HALF_A_COPY], *compare)
+    assert slower.result.ret != 0
+    assert "Performance has regressed" in slower.output
+    assert "was timed on card A, this run on card B" in slower.output
+    assert slower.cases[0]["timing"]["rounds"] == 5
+
+
+def test_a_result_that_is_wrong_after_timing_is_not_saved(run_timed, monkeypatch):
+    monkeypatch.setenv("STALE", "1")
+    ran = run_timed([HALF_A_COPY], "--benchmark-json=run.json")
+    assert [(case["verdict"], case.get("timing")) for case in ran.cases] == [("failed", None)]
+    assert "no benchmarks have been run" in ran.output
+
+
+def test_targets_are_ratios_within_the_run(root, tmp_path):
+    def fusion(label, microseconds):
+        names = {"study": "fully connected fusion", "label": label, "dims": {"outputs": 10}}
+        return {"stats": {"median": microseconds / 1e6}, "extra_info": names}
+
+    run = {"machine_info": {}, "benchmarks": [fusion("default", 4), fusion("unfused", 10)]}
+    (tmp_path / "run.json").write_text(json.dumps(run))
+    command = [sys.executable, root / "benchmarks/targets.py", tmp_path / "run.json"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    rows = [[cell.strip() for cell in line.split("|")[2:-1]] for line in done.stdout.splitlines()]
+    assert ["speed over unfused", "2.00", "2.500", "met"] in rows
+    assert ["speed over Liger", "1.35", "-", "not measured"] in rows
+    assert done.returncode == 1
+
+
+@pytest.mark.gpu
+def test_several_torch_calls_are_timed_together(pytester, run_suite):
+    pytest.importorskip("torch")
+    pytester.makepyfile(test_double=SUITE.format(entries=[{"n": 2**20}], framework="torch"))
+    ran = run_suite("-k", "benchmark", "--benchmark-json=run.json")
+    (case,) = ran.cases
+    saved = json.loads((pytester.path / "run.json").read_text())
+    assert saved["machine_info"]["gpu"]["name"] == case["timing"]["card"]
+    assert saved["benchmarks"][0]["stats"]["median"] == pytest.approx(
+        case["timing"]["median_us"] / 1e6
+    )
