@@ -24,7 +24,7 @@ def feeding(
     instructions: Iterable[Instruction], roots: Iterable[int], follow: Callable[[Instruction], bool]
 ) -> set[int]:
     """The roots and every register they are computed from, through instructions to `follow`."""
-    makers = defaultdict(list)
+    makers: dict[int, list[int]] = defaultdict(list)
     for instruction in filter(follow, instructions):
         for number in instruction.writes:
             makers[number] += instruction.reads
@@ -34,7 +34,7 @@ def feeding(
 def derived_from(
     instructions: list[Instruction], is_root: Callable[[Instruction], bool]
 ) -> set[int]:
-    users = defaultdict(list)
+    users: dict[int, list[int]] = defaultdict(list)
     for instruction in instructions:
         for number in instruction.reads:
             users[number] += instruction.writes

@@ -47,7 +47,8 @@ class CpuBackend(Backend):
         )
 
     def learn_benign_wraps(self, passes_small_case: Callable[[], bool]) -> bool:
-        self._learned = learned = {}
+        learned: dict[int, set[int]] = {}
+        self._learned = learned
         try:
             if not passes_small_case():
                 return False
