@@ -2,12 +2,21 @@
 
 import numpy as np
 import pytest
+from fusion.references import REFERENCES, evaluate, layer_norm, softmax
 
 from bigtensor._dtypes import C_NAMES, as_dtype, is_float
 from bigtensor._inputs.placement import poison_bits
+from bigtensor._inputs.problem import Problem
 from bigtensor._inputs.recipe import Formula, Recipe
 from bigtensor._reference.engine import Allowance
 from bigtensor._reference.host_engine import HostEngine
+from bigtensor._reference.reference import output_groups
+from bigtensor._reference.source import Source
+from bigtensor._reference.values import Arithmetic
+from bigtensor_kernels.cross_entropy import operations as cross_entropy
+from bigtensor_kernels.fully_connected import operations as fully_connected
+from bigtensor_kernels.reduce import operations as reduce
+from bigtensor_kernels.softmax_mask import operations as softmax_mask
 
 pytestmark = pytest.mark.gpu
 
@@ -20,6 +29,12 @@ def gpu():
     from bigtensor._backends.gpu.backend import GpuBackend
 
     return GpuBackend().engine
+
+
+@pytest.fixture(params=[2**62, 0], ids=["interpreted", "specialised"])
+def either_way(gpu, request, monkeypatch):
+    monkeypatch.setattr(gpu, "compile_after_elements", request.param)
+    return gpu
 
 
 def assert_same_bits(on_gpu, on_host):
@@ -38,10 +53,10 @@ def test_generated_inputs_match_bit_for_bit(gpu, formula, line):
             formula, 2**63 + 11, as_dtype(dtype), (5, 2**32), 0.3, *line, low, span, (-100, -1)
         )
         indices = np.abs(near)
-        on_gpu = gpu.generate_at(recipe, gpu.xp.asarray(indices))
+        on_gpu = gpu.force(gpu.generate_at(recipe, gpu.xp.asarray(indices)))
         assert_same_bits(on_gpu, HOST.generate_at(recipe, indices))
         for box in [(range(2, 3), range(5, 900)), (range(1, 4), range(2**31, 2**31 + 9))]:
-            assert_same_bits(gpu.generate(recipe, box), HOST.generate(recipe, box))
+            assert_same_bits(gpu.force(gpu.generate(recipe, box)), HOST.generate(recipe, box))
 
 
 @pytest.mark.parametrize("ufunc", [np.add, np.maximum, np.minimum])
@@ -50,7 +65,7 @@ def test_reductions(gpu, ufunc, shape):
     values = np.random.default_rng(0).integers(-99, 99, shape).astype(np.float64)
     values.flat[1:4] = [np.inf, -3.5, np.nan][: values.flat[1:4].size] if len(shape) > 1 else 1
     for axis in range(len(shape)):
-        got = gpu.reduce(ufunc, gpu.xp.asarray(values), axis).get()
+        got = gpu.to_host(gpu.reduce(ufunc, gpu.xp.asarray(values), axis))
         np.testing.assert_array_equal(got, HOST.reduce(ufunc, values, axis))
 
 
@@ -81,6 +96,56 @@ def test_comparison(gpu, name, terms):
 
 def test_jitter_stays_within_reach_and_spares_infinities(gpu):
     values = np.array([-np.inf, *[2.0] * 1000])
-    moved = gpu.jitter(gpu.xp.asarray(values), 0.01, gpu.xp.full(1001, 0.03), key=5).get()
+    moved = gpu.to_host(gpu.jitter(gpu.xp.asarray(values), 0.01, gpu.xp.full(1001, 0.03), key=5))
     assert moved[0] == -np.inf
     assert 0.045 < np.abs(moved[1:] - 2).max() <= 0.05
+
+
+@pytest.mark.parametrize("reference", REFERENCES)
+def test_varied_references(either_way, reference):
+    for shape in [(5, 7), (33, 2051)]:
+        on_host = evaluate(reference, HOST, shape)
+        for got, expected in zip(evaluate(reference, either_way, shape), on_host, strict=True):
+            np.testing.assert_allclose(got, expected, rtol=1e-11, atol=1e-11, strict=True)
+
+
+@pytest.mark.parametrize("reference", [softmax, layer_norm])
+def test_noise_moves_results_as_far_as_on_the_host(either_way, reference):
+    def typical_changes(engine):
+        clean, noisy = (evaluate(reference, engine, (200, 300), unit=u) for u in (0, 2.0**-24))
+        return [np.median(np.abs(a / b - 1)) for a, b in zip(noisy, clean, strict=True)]
+
+    np.testing.assert_allclose(typical_changes(either_way), typical_changes(HOST), rtol=0.3)
+
+
+SHIPPED = [
+    (softmax_mask.forward, {}, "masked_mask"),
+    (softmax_mask.backward, {}, "large"),
+    (cross_entropy.loss_from_probs, {}, "uniform"),
+    (cross_entropy.backward_from_probs, {}, "tiny"),
+    (cross_entropy.loss_and_grad, {"reduction": "sum", "label_smoothing": 0.0}, "rising"),
+    (
+        cross_entropy.weighted_loss_and_grad_in_place,
+        {"reduction": "mean", "label_smoothing": 0.125},
+        "uniform",
+    ),
+    (fully_connected.forward, {"activation": "sigmoid", "biased": True}, "cancelling"),
+    (reduce.row_sum, {}, "exact"),
+    (reduce.flat_extremes, {}, "rising"),
+]
+
+
+@pytest.mark.parametrize(("op", "params", "values"), SHIPPED)
+def test_shipped_references_in_pieces(either_way, op, params, values):
+    operation = op._operation.resolved()
+    dims = dict.fromkeys(operation.dims, 3) | {operation.dims[-1]: 1031}
+    problem = Problem("bfloat16", dims, params, values)
+    steps = {dim: size * 2 // 3 for dim, size in dims.items()}
+
+    def outputs(engine):
+        for group in output_groups(Source(operation, problem, 0, engine, {}, steps)):
+            for tile in group.tiles():
+                yield from map(engine.to_host, group.evaluate(tile, Arithmetic(engine)).values())
+
+    for got, expected in zip(outputs(either_way), outputs(HOST), strict=True):
+        np.testing.assert_allclose(got, expected, rtol=1e-10, atol=1e-15, strict=True)

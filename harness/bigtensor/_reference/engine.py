@@ -38,8 +38,23 @@ class Tally:
     zeros_would_fail: bool
 
 
+class Deferred:
+    """An array that its engine computes only when `force` asks for it."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+    size: int
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+
 class Engine(ABC):
-    """Values are float64, int64 or bool. Stored tensors are handled as unsigned bit patterns."""
+    """Values are float64, int64 or bool. Stored tensors are handled as unsigned bit patterns.
+
+    Generated floats, reductions and jittered values may be `Deferred`. Every method accepts those.
+    """
 
     xp: Any
     window_elements: int
@@ -48,6 +63,19 @@ class Engine(ABC):
 
     @abstractmethod
     def to_host(self, array: Array) -> np.ndarray: ...
+
+    def defer(self, function: Any, operands: Sequence[Any]) -> Array | None:
+        """A NumPy function's result, or None if the caller is to compute it now."""
+        return None
+
+    def defer_cast(self, array: Array, dtype: DType) -> Array | None:
+        return None
+
+    def force(self, array: Array) -> Array:
+        return array
+
+    def before_writing(self, array: Array) -> None:  # noqa: B027
+        """Computes whatever was deferred and still needs the array's present contents."""
 
     @abstractmethod
     def generate_at(self, recipe: Recipe, flat_index: Array) -> Array: ...
@@ -72,6 +100,10 @@ class Engine(ABC):
     @abstractmethod
     def reduce(self, ufunc: np.ufunc, values: Array, axis: int) -> Array:
         """np.add, np.maximum or np.minimum along one axis of float64 values, keeping the axis."""
+
+    def squeeze(self, array: Array, axes: tuple[int, ...]) -> Array:
+        """For a result of `reduce` that is not used again."""
+        return array.squeeze(axes)
 
     @abstractmethod
     def jitter(self, values: Array, relative: float, absolute: Array | None, key: int) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from .engine import Array, Engine
+from .engine import Array, Deferred, Engine
 
 ROUNDING_NOISE = 4.0
 SUM_NOISE = 0.25
@@ -30,6 +30,9 @@ _FOLDS |= {"amax": np.maximum, "amin": np.minimum}
 _LINEAR = {"sum", "mean", "nansum", "cumsum", "cumulative_sum", "trace", "convolve", "correlate"}
 _LINEAR |= {"matmul", "dot", "vdot", "vecdot", "inner", "einsum", "tensordot"}
 _OTHER_SUMS = {"var", "std", "norm", "average", "prod", "cumprod"}
+# Any other function that the engine does not defer is assumed to write to its arguments.
+_READ_ONLY = {"reshape", "ravel", "transpose", "swapaxes", "squeeze", "expand_dims", "broadcast_to"}
+_READ_ONLY |= {"astype", "copy", "item", "take_along_axis", "zeros_like", "ones_like", "shape"}
 
 
 @dataclass
@@ -50,15 +53,18 @@ class Arithmetic:
         if not self.unit or getattr(data, "dtype", None) != np.float64:
             return data
         self._calls += 1
-        absolute = None if mass is None else mass * (SUM_NOISE * self.unit)
+        absolute = None if mass is None else self.map(np.multiply, mass, SUM_NOISE * self.unit)
         key = self.draw << 32 | self._calls
         noisy = self.engine.jitter(data, ROUNDING_NOISE * self.unit, absolute, key)
         if self.integers_are_exact:
-            return self.engine.xp.where(abs(data) < EXACT_BELOW, data, noisy)
+            is_exact = self.map(np.less, self.map(np.absolute, data), EXACT_BELOW)
+            return self.map(np.where, is_exact, data, noisy)
         return noisy
 
     def wrap(self, result: Any, terms: int = 1) -> Any:
         """`terms` is the length of the longest sum that the result depends on."""
+        if isinstance(result, Deferred):
+            return Values(result, self, terms)
         if isinstance(result, tuple | list):
             return tuple(self.wrap(item, terms) for item in result)
         if isinstance(result, np.ndarray | np.generic | self.engine.xp.ndarray):
@@ -66,10 +72,27 @@ class Arithmetic:
         return result
 
     def unwrap(self, argument: Any) -> Any:
+        """The engine's real arrays, computed now if they were deferred."""
+        if _is_nested(argument):
+            return _map_nested(argument, self.unwrap)
+        return self.engine.force(self.operand(argument))
+
+    def operand(self, argument: Any) -> Any:
         """Host arrays that the reference made itself move to the engine."""
         if isinstance(argument, np.ndarray):
             return self.engine.xp.asarray(argument)
-        return _map_nested(argument, self.unwrap) if _is_nested(argument) else _data(argument)
+        return _map_nested(argument, self.operand) if _is_nested(argument) else _data(argument)
+
+    def map(self, function: Callable[..., Any], *operands: Any) -> Any:
+        """An elementwise function, which the engine may defer."""
+        deferred = self.engine.defer(function, operands)
+        return self.call(function, self.unwrap(operands), {}) if deferred is None else deferred
+
+    def before_writing(self, argument: Any) -> None:
+        if isinstance(argument, self.engine.xp.ndarray):
+            self.engine.before_writing(argument)
+        elif _is_nested(argument):
+            _map_nested(argument, self.before_writing)
 
     def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """What the device's array library lacks is computed on the host."""
@@ -89,7 +112,7 @@ class Arithmetic:
 
     def apply(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         inherited = terms_behind(args)
-        args, kwargs = self.unwrap(args), self.unwrap(kwargs)
+        args, kwargs = self.operand(args), self.unwrap(kwargs)
         result = self._evaluate(name, function, args, kwargs)
         if name not in _LINEAR and name not in _OTHER_SUMS:
             return self.wrap(result, inherited)
@@ -97,7 +120,7 @@ class Arithmetic:
         self.longest_sum = max(self.longest_sum, length)
         mass = None
         if self.unit and name in _LINEAR and "out" not in kwargs and _is_float(result):
-            magnitudes = [abs(item) if _is_float(item) else item for item in args]
+            magnitudes = [self.map(np.absolute, item) if _is_float(item) else item for item in args]
             mass = self._evaluate(name, function, magnitudes, kwargs)
         return self.wrap(self.perturb(result, mass), max(inherited, length))
 
@@ -108,22 +131,34 @@ class Arithmetic:
             return self._fold(name, *args, **kwargs)
         if name == "sum" and simple and getattr(args[0], "dtype", None) == np.bool_:
             # CuPy takes seconds to compile each of its own integer reductions.
-            counted = self._evaluate(name, function, (args[0].astype(float), *args[1:]), kwargs)
-            return counted.astype(np.int64)
+            ones = self.map(np.multiply, args[0], 1.0)
+            counted = self._evaluate(name, function, (ones, *args[1:]), kwargs)
+            return self.engine.force(counted).astype(np.int64)
         if plain and name in ("matmul", "dot") and not kwargs and _is_float(args[1]):
             matrix, vector = args
             if vector.shape == matrix.shape[-1:]:  # needs no BLAS, which CuPy may be without
-                return self._fold("sum", matrix * vector, -1)
+                return self._fold("sum", self.map(np.multiply, matrix, vector), -1)
+        if function is np.where and len(args) == 3 and not kwargs:
+            return self.map(function, *args)
+        if name == "astype" and len(args) == 2 and not kwargs:
+            deferred = self.engine.defer_cast(args[0], np.dtype(args[1]))
+            if deferred is not None:
+                return deferred
+        args = self.unwrap(args)
+        if name not in _READ_ONLY:
+            self.before_writing((args, kwargs))
         return self.call(function, args, kwargs)
 
     def _fold(self, name: str, data: Array, axis: Any = None, keepdims: bool = False) -> Array:
         axes = normalize_axis_tuple(range(data.ndim) if axis is None else axis, data.ndim)
-        result = data if axes else data.copy()
+        result = data if axes else self.engine.force(data).copy()
         for one in sorted(axes, reverse=True):
             result = self.engine.reduce(_FOLDS[name], result, one)
+        if not keepdims:
+            result = self.engine.squeeze(result, axes)
         if name == "mean":
-            result = result / prod(data.shape[one] for one in axes)
-        return result if keepdims else result.squeeze(axes)
+            return self.map(np.divide, result, prod(data.shape[one] for one in axes))
+        return result
 
 
 def terms_behind(argument: Any) -> int:
@@ -187,13 +222,16 @@ class Values(NDArrayOperatorsMixin):
             return arithmetic.apply(ufunc.__name__, ufunc, args, kwargs)
         (target, *_) = kwargs.pop("out", (None,))
         keep = arithmetic.unwrap(kwargs.pop("where", True))
-        result = arithmetic.call(ufunc, arithmetic.unwrap(args), kwargs)
+        if kwargs:
+            result = arithmetic.call(ufunc, arithmetic.unwrap(args), kwargs)
+        else:
+            result = arithmetic.map(ufunc, *arithmetic.operand(args))
         if ufunc not in _ERROR_FREE:
             result = arithmetic.perturb(result)
         if target is None:
             return arithmetic.wrap(result, terms_behind(args))
         if keep is not True:
-            result = arithmetic.engine.xp.where(keep, result, arithmetic.unwrap(target))
+            result = arithmetic.map(np.where, keep, result, arithmetic.operand(target))
         target[...] = arithmetic.wrap(result, terms_behind(args))
         return target
 
@@ -208,9 +246,10 @@ class Values(NDArrayOperatorsMixin):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        attribute = getattr(self.data, name)
-        if not callable(attribute):
-            return self.arithmetic.wrap(attribute, self.terms)
+        if name in ("shape", "ndim", "size", "dtype"):
+            return getattr(self.data, name)
+        if not callable(getattr(self.arithmetic.engine.xp.ndarray, name, None)):
+            return self.arithmetic.wrap(getattr(self._computed(), name), self.terms)
 
         def method(data: Array, *args: Any, **kwargs: Any) -> Any:
             if name in ("item", "tolist"):
@@ -218,6 +257,9 @@ class Values(NDArrayOperatorsMixin):
             return getattr(data, name)(*args, **kwargs)
 
         return lambda *args, **kwargs: self.arithmetic.apply(name, method, (self, *args), kwargs)
+
+    def _computed(self) -> Array:
+        return self.arithmetic.engine.force(self.data)
 
     def _escape(self, terms: int) -> None:
         self.arithmetic.longest_escaped = max(self.arithmetic.longest_escaped, terms)
@@ -227,30 +269,32 @@ class Values(NDArrayOperatorsMixin):
         return np.array(self.arithmetic.engine.to_host(self.data), dtype, copy=copy or None)
 
     def __getitem__(self, key: Any) -> Any:
-        return self.arithmetic.wrap(self.data[self.arithmetic.unwrap(key)], self.terms)
+        return self.arithmetic.wrap(self._computed()[self.arithmetic.unwrap(key)], self.terms)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self._escape(terms_behind(value))  # other views of the same memory would not hear of it
-        self.data[self.arithmetic.unwrap(key)] = self.arithmetic.unwrap(value)
+        target, key, value = self.arithmetic.unwrap((self, key, value))
+        self.arithmetic.before_writing(target)
+        target[key] = value
 
     def __iter__(self) -> Iterator[Any]:
         return (self[position] for position in range(len(self)))
 
     def __len__(self) -> int:
-        return len(self.data)
+        return self.data.shape[0] if self.data.ndim else len(self._computed())
 
     def __bool__(self) -> bool:
-        return bool(self.data)
+        return bool(self._computed())
 
     def __float__(self) -> float:
         self._escape(self.terms)
-        return float(self.data)
+        return float(self._computed())
 
     def __int__(self) -> int:
-        return int(self.data)
+        return int(self._computed())
 
     def __index__(self) -> int:
         return self.arithmetic.engine.to_host(self.data).__index__()
 
     def __repr__(self) -> str:
-        return repr(self.data)
+        return repr(self._computed())

@@ -1,4 +1,4 @@
-// Float64 arithmetic for references, and the comparison. _reference/host_engine.py is the
+// Conversion to and from stored bits, and the comparison. _reference/host_engine.py is the
 // readable statement of each.
 #include "elements.cuh"
 
@@ -8,46 +8,6 @@ __global__ void encode(void* out, const void* wide, i64 count, Format format) {
 
 __global__ void decode(void* wide, const void* bits, i64 count, Format format) {
   FOR_EACH(i, count) ((u64*)wide)[i] = widen(load_bits(bits, i, format.bytes), format);
-}
-
-__global__ void jitter(double* out, const double* values, const double* absolute, i64 count,
-                       double relative, u64 key) {
-  FOR_EACH(i, count) {
-    double value = values[i], reach = relative * fabs(value) + (absolute ? absolute[i] : 0);
-    double moved = value + reach * signed_unit(scramble(key, i));
-    out[i] = isfinite(moved) ? moved : value;
-  }
-}
-
-enum Fold { ADD, MAXIMUM, MINIMUM };
-
-__device__ inline double combine(int fold, double a, double b) {
-  if (fold == ADD) return a + b;
-  return a != a || (fold == MAXIMUM ? a > b : a < b) ? a : b;  // NaN wins, as in NumPy
-}
-
-// Folds (outer, length, inner) to (outer, segments, inner). `lanes` adjacent threads, a power of
-// two up to 32, share each result. The launch has at least one thread for every lane.
-__global__ void fold_segments(double* out, const double* in, unsigned results, unsigned length,
-                              unsigned inner, unsigned segment, unsigned segments, unsigned lanes,
-                              int fold) {
-  u64 thread = blockIdx.x * (u64)blockDim.x + threadIdx.x;
-  unsigned result = thread >> (__ffs(lanes) - 1), lane = threadIdx.x & (lanes - 1);
-  double infinity = __longlong_as_double(0x7FF0000000000000);
-  double value = fold == ADD ? 0 : fold == MAXIMUM ? -infinity : infinity;
-  if (result < results) {
-    unsigned line = result / inner, begin = line % segments * segment;
-    const double* first = in + (i64)(line / segments) * length * inner + result % inner;
-    unsigned end = min(begin + segment, length);
-#pragma unroll 8
-    for (unsigned k = begin + lane; k < end; k += lanes) {
-      value = combine(fold, value, first[(i64)k * inner]);
-    }
-  }
-  for (unsigned step = lanes / 2; step; step /= 2) {
-    value = combine(fold, value, __shfl_xor_sync(~0u, value, step));
-  }
-  if (result < results && lane == 0) out[result] = value;
 }
 
 struct Rule {

@@ -1,8 +1,6 @@
 // Reading and writing elements whose dtype is known only at run time. The branch is uniform,
-// and one compile then serves every dtype.
+// and one compile then serves every dtype. The toolkit's headers would triple the compile time.
 #pragma once
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
 
 typedef long long i64;
 typedef unsigned long long u64;
@@ -38,9 +36,26 @@ __device__ inline void store_bits(void* data, i64 i, int bytes, u64 bits) {
 
 __device__ inline u64 low_bytes(u64 bits, int bytes) { return bits & ~0ull >> (64 - 8 * bytes); }
 
+__device__ inline unsigned short to_half(float value) {
+  unsigned short bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+
+__device__ inline float from_half(unsigned short bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+__device__ inline unsigned short to_bfloat(float value) {
+  unsigned bits = __float_as_uint(value);
+  return value != value ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;  // ties to even
+}
+
 __device__ inline u64 from_float(float value, Format format) {
-  if (format.kind == BFLOAT) return __bfloat16_as_ushort(__float2bfloat16_rn(value));
-  if (format.bytes == 2) return __half_as_ushort(__float2half_rn(value));
+  if (format.kind == BFLOAT) return to_bfloat(value);
+  if (format.bytes == 2) return to_half(value);
   return format.bytes == 4 ? __float_as_uint(value) : __double_as_longlong(value);
 }
 
@@ -55,7 +70,7 @@ __device__ inline u64 widen(u64 bits, Format format) {
   if (format.kind == SIGNED) return (i64)(bits << unused) >> unused;
   if (format.kind == UNSIGNED || format.bytes == 8) return bits;
   if (format.kind == BFLOAT) return __double_as_longlong(__uint_as_float(bits << 16));
-  if (format.bytes == 2) return __double_as_longlong(__half2float(__ushort_as_half(bits)));
+  if (format.bytes == 2) return __double_as_longlong(from_half(bits));
   return __double_as_longlong(__uint_as_float(bits));
 }
 

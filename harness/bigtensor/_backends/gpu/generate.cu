@@ -14,10 +14,26 @@ struct Recipe {
   float scale;
 };
 
-__device__ inline u64 position(const Recipe& recipe, u64 index) {
-  u64 along = recipe.line_stride == 1 ? index : index / recipe.line_stride;
-  return along < recipe.line_length ? along : along % recipe.line_length;
-}
+// Where an element lies in its line. Divisions find it once, and counting follows it along a run.
+struct Cursor {
+  u64 index, at, across, line;
+
+  __device__ Cursor(const Recipe& recipe, u64 index) : index(index) {
+    u64 along = recipe.line_stride == 1 ? index : index / recipe.line_stride;
+    u64 outer = along < recipe.line_length ? 0 : along / recipe.line_length;
+    at = along - outer * recipe.line_length;
+    across = index - along * recipe.line_stride;
+    line = outer * recipe.line_stride + across;
+  }
+
+  __device__ void advance(const Recipe& recipe) {
+    ++index, ++line;
+    if (++across < recipe.line_stride) return;
+    across = 0;
+    if (++at < recipe.line_length) line -= recipe.line_stride;
+    else at = 0;
+  }
+};
 
 __device__ inline i64 integer_at(const Recipe& recipe, u64 index) {
   u64 bits = scramble(recipe.key, index);
@@ -31,8 +47,8 @@ __device__ inline i64 integer_at(const Recipe& recipe, u64 index) {
        : extra == 2 ? recipe.also[2] : recipe.also[3];
 }
 
-__device__ inline float mirrored(const Recipe& recipe, u64 index) {
-  u64 at = position(recipe, index), last = recipe.line_length - 1;
+__device__ inline float mirrored(const Recipe& recipe, u64 index, u64 at) {
+  u64 last = recipe.line_length - 1;
   bool is_end = (at == 0 || at == last) && last > 1;
   bool reflected = 2 * at > last && at != last;
   u64 bits = scramble(recipe.key, reflected ? index - (2 * at - last) * recipe.line_stride : index);
@@ -41,52 +57,161 @@ __device__ inline float mirrored(const Recipe& recipe, u64 index) {
   return negative && !is_end ? -magnitude : magnitude;
 }
 
-__device__ inline bool is_masked(const Recipe& recipe, u64 index) {
-  u64 at = position(recipe, index), length = recipe.line_length, stride = recipe.line_stride;
-  u64 line = index / (stride * length) * stride + index % stride;
-  u64 kept = scramble(recipe.key ^ 1, line) % length, turn = line % 3;
-  return turn == 2 ? at > kept : at < (turn == 0 ? length - 1 : kept);
+// The first and last positions of a line that are not masked.
+__device__ __noinline__ ulonglong2 unmasked(u64 key, u64 length, u64 line) {
+  u64 kept = scramble(key ^ 1, line) % length, turn = line % 3;
+  return {turn == 2 ? 0 : turn == 0 ? length - 1 : kept, turn == 2 ? kept : length - 1};
 }
 
-__device__ inline float float_at(const Recipe& recipe, u64 index) {
+// Halving is exact, so a fused multiply-add rounds these as NumPy does.
+__device__ inline float gain_at(const Recipe& recipe, u64 index) {
+  return signed_unit(scramble(recipe.key ^ 1, index >> 20)) * 0.5f + 1.5f;
+}
+
+#define EACH_OF(Count) _Pragma("unroll") for (int k = 0; k < Count; ++k)
+
+// Here and below, a run of `Count` elements shares each branch on the recipe.
+template <int Count>
+__device__ __forceinline__ void floats_from(const Recipe& recipe, u64 first, float* values) {
   int formula = recipe.formula;
-  if (formula == MIRRORED || formula == NEGATED_MIRROR) return mirrored(recipe, index);
-  u64 bits = scramble(recipe.key, index);
-  float unit = signed_unit(bits);
-  if (formula == UNIFORM) return unit;
-  if (formula == TINY) return unit * __uint_as_float((127 - 10 - (unsigned)(bits & 15)) << 23);
-  if (formula == MASKED) return is_masked(recipe, index) ? __uint_as_float(0xFF800000) : unit;
-  if (formula == RISING) {
-    int bit_length = 64 - __clzll(recipe.line_length - 1 - position(recipe, index));
-    return __fmul_rn(unit, (41 - bit_length) * 0.125f);
+  if (formula == MIRRORED || formula == NEGATED_MIRROR) {
+    Cursor cursor(recipe, first);
+    EACH_OF(Count) values[k] = mirrored(recipe, cursor.index, cursor.at), cursor.advance(recipe);
+    return;
   }
-  // Halving is exact, so a fused multiply-add rounds these as NumPy does.
-  float gain = signed_unit(scramble(recipe.key ^ 1, index >> 20)) * 0.5f + 1.5f;
-  float positive = __fmul_rn(unit * 0.5f + 1.0f, gain);
-  if (formula == POSITIVE) return positive;
-  return 2 * position(recipe, index) < recipe.line_length ? positive : -positive;
+  unsigned low_bits[Count];
+  EACH_OF(Count) {
+    u64 bits = scramble(recipe.key, first + k);
+    values[k] = signed_unit(bits), low_bits[k] = bits;
+  }
+  if (formula == UNIFORM) return;
+  if (formula == TINY) {
+    EACH_OF(Count) values[k] *= __uint_as_float((127 - 10 - (low_bits[k] & 15)) << 23);
+    return;
+  }
+  if (formula == POSITIVE || formula == CANCELLING) {
+    float early = gain_at(recipe, first), late = gain_at(recipe, first + Count - 1);
+    int early_count = (1 << 20) - (first & (1 << 20) - 1);
+    EACH_OF(Count) values[k] = __fmul_rn(values[k] * 0.5f + 1.0f, k < early_count ? early : late);
+    if (formula == POSITIVE) return;
+  }
+  Cursor cursor(recipe, first);
+  if (formula == CANCELLING) {
+    EACH_OF(Count) {
+      if (2 * cursor.at >= recipe.line_length) values[k] = -values[k];
+      cursor.advance(recipe);
+    }
+  } else if (formula == RISING) {
+    EACH_OF(Count) {
+      int bit_length = 64 - __clzll(recipe.line_length - 1 - cursor.at);
+      values[k] = __fmul_rn(values[k], (41 - bit_length) * 0.125f);
+      cursor.advance(recipe);
+    }
+  } else {
+    u64 line = ~0ull;
+    ulonglong2 kept;
+    EACH_OF(Count) {
+      if (cursor.line != line) kept = unmasked(recipe.key, recipe.line_length, line = cursor.line);
+      if (cursor.at < kept.x || cursor.at > kept.y) values[k] = __uint_as_float(0xFF800000);
+      cursor.advance(recipe);
+    }
+  }
 }
 
-__device__ inline u64 bits_at(const Recipe& recipe, u64 index) {
-  if (recipe.formula >= INTEGERS) return low_bytes(integer_at(recipe, index), recipe.format.bytes);
-  return from_float(__fmul_rn(float_at(recipe, index), recipe.scale), recipe.format);
+// With `widens`, 16-bit floats come as float32 bits and integers as int64.
+template <int Count>
+__device__ __forceinline__ void bits_from(const Recipe& recipe, u64 first, bool widens, u64* bits) {
+  Format format = recipe.format;
+  if (recipe.formula >= INTEGERS) {
+    int unused = 64 - 8 * format.bytes;
+    EACH_OF(Count) {
+      u64 high = (u64)integer_at(recipe, first + k) << unused;
+      bits[k] = widens && format.kind == SIGNED ? (i64)high >> unused : high >> unused;
+    }
+    return;
+  }
+  float values[Count];
+  floats_from<Count>(recipe, first, values);
+  EACH_OF(Count) values[k] = __fmul_rn(values[k], recipe.scale);
+  if (format.kind == BFLOAT) {
+    EACH_OF(Count) bits[k] = (unsigned)to_bfloat(values[k]) << (widens ? 16 : 0);
+  } else if (format.bytes == 2 && widens) {
+    EACH_OF(Count) bits[k] = __float_as_uint(from_half(to_half(values[k])));
+  } else if (format.bytes == 2) {
+    EACH_OF(Count) bits[k] = to_half(values[k]);
+  } else if (format.bytes == 4) {
+    EACH_OF(Count) bits[k] = __float_as_uint(values[k]);
+  } else {
+    EACH_OF(Count) bits[k] = __double_as_longlong(values[k]);
+  }
 }
 
-__global__ void fill(void* out, i64 count, Recipe recipe) {
-  FOR_EACH(i, count) store_bits(out, i, recipe.format.bytes, bits_at(recipe, i));
+constexpr int RUN = 8;  // helpers.py has the same number
+
+template <class Item>
+struct alignas(sizeof(Item) == 1 ? 8 : 16) Run {
+  Item items[RUN];
+};
+
+// Calls `visit` with a pointer to unsigned items of `bytes` each.
+template <class Visit>
+__device__ __forceinline__ void as_items(void* data, int bytes, Visit visit) {
+  if (bytes == 2) visit((unsigned short*)data);
+  else if (bytes == 4) visit((unsigned*)data);
+  else if (bytes == 8) visit((u64*)data);
+  else visit((unsigned char*)data);
 }
 
-__global__ void find_changed(const void* data, i64 count, Recipe recipe, Mismatches* total) {
-  Mismatches changed = {};
+template <class Item>
+__device__ __forceinline__ void store_run(Item* data, i64 first, i64 count, const u64* bits) {
+  if (first + RUN <= count && (u64)data % 16 == 0) {
+    Run<Item> run;
+    EACH_OF(RUN) run.items[k] = bits[k];
+    *(Run<Item>*)(data + first) = run;
+  } else {
+    EACH_OF(RUN) if (first + k < count) data[first + k] = bits[k];
+  }
+}
+
+// A bit for each element of the run that differs.
+template <class Item>
+__device__ __forceinline__ unsigned check_run(Item* data, i64 first, i64 count, const u64* bits) {
+  unsigned changed = 0;
+  if (first + RUN <= count && (u64)data % 16 == 0) {
+    Run<Item> run = *(const Run<Item>*)(data + first);
+    EACH_OF(RUN) changed |= (run.items[k] != (Item)bits[k]) << k;
+  } else {
+    EACH_OF(RUN) if (first + k < count) changed |= (data[first + k] != (Item)bits[k]) << k;
+  }
+  return changed;
+}
+
+// The elements from `start` on, widened if `bytes` is more than the recipe's format has.
+__global__ void fill(void* out, int bytes, i64 count, i64 start, Recipe recipe) {
+  FOR_EACH(run, (count + RUN - 1) / RUN) {
+    u64 bits[RUN];
+    bits_from<RUN>(recipe, start + run * RUN, bytes > recipe.format.bytes, bits);
+    as_items(out, bytes, [&](auto* items) { store_run(items, run * RUN, count, bits); });
+  }
+}
+
+__global__ void fill_at(void* out, int bytes, i64 count, const i64* indices, Recipe recipe) {
   FOR_EACH(i, count) {
-    if (load_bits(data, i, recipe.format.bytes) != bits_at(recipe, i)) changed.note(i);
+    u64 bits;
+    bits_from<1>(recipe, indices[i], bytes > recipe.format.bytes, &bits);
+    store_bits(out, i, bytes, bits);
   }
-  changed.add_to(total);
 }
 
-// Wide values at `indices`, or with no indices at the run that begins at `start`.
-__global__ void generate(void* out, i64 count, const i64* indices, i64 start, Recipe recipe) {
-  FOR_EACH(i, count) {
-    ((u64*)out)[i] = widen(bits_at(recipe, indices ? indices[i] : start + i), recipe.format);
+__global__ void find_changed(void* data, i64 count, Recipe recipe, Mismatches* total) {
+  Mismatches found = {};
+  FOR_EACH(run, (count + RUN - 1) / RUN) {
+    u64 bits[RUN];
+    bits_from<RUN>(recipe, run * RUN, false, bits);
+    as_items(data, recipe.format.bytes, [&](auto* items) {
+      unsigned changed = check_run(items, run * RUN, count, bits);
+      if (changed) found.note(run * RUN + __ffs(changed) - 1, __popc(changed));
+    });
   }
+  found.add_to(total);
 }

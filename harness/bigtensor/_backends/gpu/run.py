@@ -13,11 +13,13 @@ from ..._records import Finding
 from ..._reference.engine import Array, Box
 from ..._reference.source import Source
 from ..._reference.windows import flat_index, slices_of
+from ..._sizes import cdiv
 from ..._tensor import Address, Tensor, contiguous_strides
 from ..base import Damage, Run
 from .arena import Slot
 from .driver import Gpu, bits_of, cupy, to_host
-from .helpers import first_of, launch_helper, recipe_struct
+from .helpers import RUN, launch_helper
+from .structs import first_of, recipe_struct
 
 _WORKSPACE_GUARD_BYTES = 4096
 
@@ -72,7 +74,8 @@ class GpuRun(Run):
         source = self._source
         if self._is_plain(place):
             recipe = recipe_struct(source.recipes[place.name])
-            launch_helper(self._gpu, "fill", place.size, tensor, place.size, recipe)
+            arguments = tensor, place.dtype.itemsize, place.size, 0, recipe
+            launch_helper(self._gpu, "fill", cdiv(place.size, RUN), *arguments)
             return
         bits = bits_of(tensor)
         for box, window in source.windows_of(place.name):
@@ -165,7 +168,8 @@ class GpuRun(Run):
         source, tensor = self._source, self.tensors[place.name]
         if self._is_plain(place):
             recipe = recipe_struct(source.recipes[place.name])
-            count, first = self._mismatches("find_changed", place.size, tensor, place.size, recipe)
+            threads = cdiv(place.size, RUN)
+            count, first = self._mismatches("find_changed", threads, tensor, place.size, recipe)
             return Damage(place.name, "input", first, count)
         count, first = 0, place.size
         for box, window in source.windows_of(place.name):

@@ -1,0 +1,1 @@
+"""Defers a reference's elementwise arithmetic and runs it in few kernels. Needs no CuPy."""
