@@ -28,15 +28,17 @@ C_NAMES = {
 }
 
 _ALIASES = {
-    "float16": ("fp16", "f16", "half", "__half"),
-    "bfloat16": ("bf16", "bfloat", "__nv_bfloat16"),
+    "float16": ("fp16", "f16", "half"),
+    "bfloat16": ("bf16", "bfloat", "nv_bfloat16"),
     "float32": ("fp32", "f32", "float", "single"),
     "float64": ("fp64", "f64", "double"),
-    "int32": ("i32", "int"),
-    "int64": ("i64", "long"),
+    "int64": ("long",),
     "bool": ("bool_",),
 }
 _CANONICAL = {alias: name for name, aliases in _ALIASES.items() for alias in aliases}
+_CANONICAL |= {spelling: name for name, spelling in C_NAMES.items()}
+for _integer in (name for name in C_NAMES if "int" in name):
+    _CANONICAL[f"{_integer}_t"] = _CANONICAL[_integer[0] + _integer.lstrip("uint")] = _integer
 _BY_NAME: dict[str, DType] = {name: np.dtype(name) for name in C_NAMES}
 
 

@@ -10,7 +10,7 @@ from ._errors import UsageError
 # Past this no device holds the tensor, and the emulator's address regions would overlap.
 MAX_ELEMENTS = 2**38
 
-_POWER = re.compile(r"([0-9]{1,20})(?:(?:\*\*|\^)([0-9]{1,20})|<<([0-9]{1,20})|e([0-9]{1,20}))?")
+_POWER = re.compile(r"([0-9]{1,20})(?:(?:\*\*|[\^p])([0-9]{1,20})|<<([0-9]{1,20})|e([0-9]{1,20}))?")
 _DIGIT_GROUP = re.compile(r"(?<=[0-9])(?:_(?=[0-9])|\s(?=[0-9]{3}\b))")
 
 
@@ -34,7 +34,7 @@ def parse_size(size: object) -> int:
     ):
         value = int(size)
     else:
-        text = _DIGIT_GROUP.sub("", str(size).strip())
+        text = _DIGIT_GROUP.sub("", str(size).strip().lower())
         text = re.sub(r"\s*([-+*^<])\s*", r"\1", text)
         if "<<" in text and not _POWER.fullmatch(text):
             raise UsageError(f"size {size!r} mixes << with other operators; write it as 2**31+1")
@@ -47,7 +47,7 @@ def parse_size(size: object) -> int:
 
 def _parse_term(term: str, original: object) -> int:
     product = -1 if term.startswith("-") else 1
-    for factor in re.split(r"(?<!\*)\*(?!\*)", term.lstrip("+-")):
+    for factor in re.split(r"(?<!\*)\*(?!\*)", term[term.startswith(("+", "-")) :]):
         match = _POWER.fullmatch(factor)
         if not match:
             raise UsageError(f"cannot read size {original!r}; write it as 4096, 1_000 or 2**31+1")

@@ -10,7 +10,7 @@ from .._errors import UsageError, unknown
 from . import signature
 from .cache import cached
 from .program import Program
-from .sources import read_source, with_headers
+from .sources import as_plain_utf8, from_file, read_source, with_headers
 from .toolchain import (
     INCLUDE_DIR,
     Binary,
@@ -29,11 +29,11 @@ _MOST_LOG_LINES = 30
 def build_program(path: Path, name: str, arch: int, options: Sequence[str]) -> Program:
     if path.suffix.lower() == ".ptx":
         return _from_ptx(path, name)
-    texts = with_headers(path, [Path(option[2:]) for option in options if option.startswith("-I")])
+    texts = with_headers(path, _include_dirs(options))
     source = texts[path] + signature.signature_probe(name)
     key = (nvrtc_version(), _own_headers(), source, list(texts.items()), arch, tuple(options))
     try:
-        binary = cached(key, partial(_compile, source, path, arch, options))
+        binary = cached(key, partial(_compile_converted, source, path, texts, arch, options))
     except CompileError as error:
         raise _explain(str(error), path, name, texts) from None
     entry = signature.probed_entry(binary.ptx)
@@ -67,6 +67,23 @@ def _plain_build(path: Path, name: str, arch: int, options: Sequence[str]) -> Pr
         return build_program(path, name, arch, [*options, _FEWER_OPTIMISATIONS])
     except UsageError:
         return None
+
+
+def _include_dirs(options: Sequence[str]) -> list[Path]:
+    return [Path(option[2:]) for option in options if option.startswith("-I")]
+
+
+def _compile_converted(
+    source: str, path: Path, texts: dict[Path, str], arch: int, options: Sequence[str]
+) -> Binary:
+    folders = [path.parent, *_include_dirs(options)]
+    others = [option for option in options if not option.startswith("-I")]
+    with as_plain_utf8(texts) as moved:
+        for folder in folders:
+            if moved(folder) != folder:
+                moved(folder).mkdir(parents=True, exist_ok=True)
+        includes = [f"-I{folder}" for folder in dict.fromkeys([*map(moved, folders), *folders])]
+        return _compile(from_file(path, source), moved(path), arch, [*others, *includes])
 
 
 def _compile(source: str, path: Path, arch: int, options: Sequence[str]) -> Binary:

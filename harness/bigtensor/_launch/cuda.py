@@ -2,6 +2,7 @@
 
 import operator
 import os
+import re
 import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -94,8 +95,10 @@ def _template_argument(argument: object) -> str:
         return str(argument).lower()
     if isinstance(argument, Integral):
         return str(argument)
+    if isinstance(argument, str) and re.fullmatch(r"long|u?int\d+_t", argument):
+        return argument  # C++ tells these from `long long`, though they are as wide
     try:
-        return C_NAMES[as_dtype(argument).name] if argument != "long" else "long"
+        return C_NAMES[as_dtype(argument).name]
     except UsageError:
         if isinstance(argument, str):
             return argument
@@ -125,5 +128,6 @@ def cuda(path: str | os.PathLike[str], name: str, options: str | Iterable[str] =
         if word.startswith(("-I", "--include-path=")):
             folder = word.removeprefix("-I").removeprefix("--include-path=").strip()
             word = f"-I{(home / folder).resolve()}"
-        flags.append(word)
+        if not re.fullmatch(r"-O\d", word):  # it is for host code, and NVRTC refuses it
+            flags.append(word)
     return CudaKernel((home / path).resolve(), name, tuple(flags))

@@ -2,7 +2,9 @@
 
 import codecs
 import re
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from .._errors import UsageError
@@ -48,3 +50,30 @@ def with_headers(path: Path, include_dirs: Iterable[Path]) -> dict[Path, str]:
             candidates = (directory / name for directory in (current.parent, *directories))
             pending += [found.resolve() for found in candidates if found.is_file()][:1]
     return texts
+
+
+def from_file(path: Path, text: str) -> str:
+    """Text that compilers attribute to `path`, wherever they read it from."""
+    quoted = str(path).replace("\\", "\\\\").replace('"', '\\"')
+    return f'#line 1 "{quoted}"\n{text}'
+
+
+@contextmanager
+def as_plain_utf8(texts: Mapping[Path, str]) -> Iterator[Callable[[Path], Path]]:
+    """Gives the place where compilers, which read only UTF-8, should look for each path.
+
+    If any file is in another encoding, that is a scratch tree with converted copies of them all,
+    so that relative includes still meet.
+    """
+    if all(path.read_bytes() == text.encode() for path, text in texts.items()):
+        yield lambda path: path
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def moved(path: Path) -> Path:
+            return Path(scratch, path.relative_to(path.anchor))
+
+        for path, text in texts.items():
+            moved(path).parent.mkdir(parents=True, exist_ok=True)
+            moved(path).write_text(from_file(path, text) + "\n", encoding="utf-8")
+        yield moved

@@ -4,7 +4,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -52,20 +52,15 @@ def _toolkit_includes() -> list[str]:
     return [f"-I{directory}" for directory in dict.fromkeys(found) if directory]
 
 
-def compile_with_nvrtc(
-    source: str, path: Path, arch: int, options: Sequence[str], headers: Mapping[str, str] = {}
-) -> Binary:
-    """`headers` maps names, as written in #include, to text that replaces the file's."""
+def compile_with_nvrtc(source: str, path: Path, arch: int, options: Sequence[str]) -> Binary:
     nvrtc = _nvrtc()
     flags = [f"-arch=sm_{arch}", "-lineinfo", "--ptxas-options=-v", *options]
     if not any(re.match(r"--?std\b", option) for option in options):
         flags.append("-std=c++17")
     if nvrtc_version() >= (12, 9):
         flags.append("--no-cache")  # a hit in the driver's cache would leave no ptxas report
-    flags += [f"-I{path.parent}", *_toolkit_includes(), f"-I{INCLUDE_DIR}"]
-    texts = [text.encode() for text in headers.values()]
-    names = [name.encode() for name in headers]
-    _, program = nvrtc.nvrtcCreateProgram(source.encode(), bytes(path), len(names), texts, names)
+    flags += [f"-I{path.parent}", f"-I{INCLUDE_DIR}", *_toolkit_includes()]
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), bytes(path), 0, [], [])
 
     def fetch(what: str) -> bytes:
         # A bytearray, because NVRTC writes into it and short bytes objects are shared.
@@ -100,9 +95,8 @@ def compile_with_nvcc(source: str, path: Path, arch: int, options: Sequence[str]
             raise CompileError((done.stderr + done.stdout).strip())
         return done.stderr
 
-    quoted = str(path).replace("\\", "\\\\").replace('"', '\\"')
     with tempfile.TemporaryDirectory() as work:
-        Path(work, "kernel.cu").write_text(f'#line 1 "{quoted}"\n{source}', encoding="utf-8")
+        Path(work, "kernel.cu").write_text(source, encoding="utf-8")
         # nvcc hands its options to a shell, so a folder with an awkward name gets a plain alias.
         aliased = []
         for number, option in enumerate([*options, f"-I{path.parent}"]):

@@ -1,10 +1,10 @@
 // The functions are built into NVRTC; only the macros are missing.
 #pragma once
 #ifndef INFINITY
-#define INFINITY (__builtin_huge_valf())
+#define INFINITY (__builtin_bit_cast(float, 0x7f800000))
 #endif
 #ifndef NAN
-#define NAN (__builtin_nanf(""))
+#define NAN (__builtin_bit_cast(float, 0x7fc00000))
 #endif
 #define M_E 2.71828182845904523536
 #define M_LOG2E 1.44269504088896340736

@@ -1,0 +1,1 @@
+// What device code uses from this header is built into NVRTC.
