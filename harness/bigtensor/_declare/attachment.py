@@ -11,7 +11,7 @@ from .._errors import UsageError, unknown
 from .._sizes import parse_size
 from .binding import check_arguments
 from .operation import Function, Operation
-from .specs import Dim, TensorSpec, Tolerance, split_names
+from .specs import Dim, TensorSpec, Tolerance, require_mappings, split_names
 from .timing_options import OPTIONS_KEY, TIMING_KEYS, TimingOptions
 
 LAYOUTS = ("contiguous", "padded", "transposed", "offset")
@@ -35,15 +35,16 @@ class Attachment:
     def supplied_names(self) -> list[str]:
         """What the harness can pass to the test. Works on a declaration not yet checked."""
         op = self.op
-        names = [*op.params, *op.derived]
-        for tensors in (op.inputs, op.outputs):
-            for name, spec in tensors.items() if isinstance(tensors, Mapping) else ():
+        names = []
+        for declared in (op.params, op.derived, op.inputs, op.outputs):
+            for name, spec in declared.items() if isinstance(declared, Mapping) else ():
                 names += [name, *(spec.dims if isinstance(spec, TensorSpec) else ())]
         return list(dict.fromkeys(names))
 
     def resolved(self) -> "Attachment":
         """This attachment with its arguments checked and in canonical form."""
         op = self.op.resolved()
+        require_mappings(dims=self.dims, layouts=self.layouts, tolerance=self.tolerance)
         if self.framework is not None and self.framework not in FRAMEWORKS:
             raise unknown("framework", self.framework, FRAMEWORKS)
         if self.where is not None:
@@ -88,6 +89,8 @@ def _resolve_dims(op: Operation, dims: Mapping[str, Any]) -> dict[str, Dim]:
     for name in op.dims:
         claim = dims.get(name, Dim())
         try:
+            if isinstance(claim, tuple | list | range):
+                raise UsageError(f"{claim!r} is neither a size nor a bt.dim(min=..., max=...)")
             limit = (claim if isinstance(claim, Dim) else Dim(claim, claim)).resolved()
             for spec in op.tensors.values():
                 if spec.into == name:  # its positions must exist, and fit the index dtype

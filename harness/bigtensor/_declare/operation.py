@@ -9,7 +9,7 @@ from typing import Any
 
 from .._errors import UsageError, unknown
 from .binding import check_arguments
-from .specs import Sizes, TensorSpec
+from .specs import Sizes, TensorSpec, require_mappings
 
 Function = Callable[..., Any]
 
@@ -77,6 +77,7 @@ class Operation:
 
     def resolved(self) -> "Operation":
         """This operation with its arguments checked and in canonical form."""
+        require_mappings(params=self.params, derived=self.derived)
         checked = replace(
             self,
             inputs=_resolve_tensors(self.inputs, "inputs"),

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from math import prod
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -21,6 +22,12 @@ MAX_AXES = 8
 MAX_EXTRA_INDICES = 4
 
 Sizes = Mapping[str, int]
+
+
+def require_mappings(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if not isinstance(value, Mapping):
+            raise UsageError(f"{name}={value!r} must be a dict, keyed by name")
 
 
 def split_names(names: str | Iterable[str]) -> tuple[str, ...]:
@@ -65,6 +72,8 @@ class TensorSpec:
         for pattern in self.values:
             if pattern not in PATTERNS:
                 raise unknown("value pattern", pattern, PATTERNS)
+        if not callable(self.scale) and not (isinstance(self.scale, Real) and self.scale > 0):
+            raise UsageError(f"scale={self.scale!r} must be a positive number, or a function")
         if self.dtype is None:
             return self
         dtype = as_dtype(self.dtype)

@@ -39,10 +39,11 @@ class Source:
         self.steps = dict(steps or choose_steps(op, problem.dims, gathers, most, most))
         self.recipes = {name: make_recipe(op, problem, name, seed) for name in op.inputs}
         self.whole = {name: range(size) for name, size in problem.dims.items()}
-        self._derivations = {
-            name: self.passes(f"derived[{name!r}]", function, self.raw, with_whole_values=False)
-            for name, function in op.derived.items()
-        }
+        self._derivations = {}
+        for name, function in op.derived.items():
+            load = self.raw if name in op.inputs else self.stored
+            role = f"derived[{name!r}]"
+            self._derivations[name] = self.passes(role, function, load, with_whole_values=False)
 
     def in_tiles_of(self, elements: int) -> "Source":
         """The same inputs, cut finer along independent dims."""

@@ -1,0 +1,20 @@
+"""Having the plugin installed costs other test runs nothing."""
+
+
+def test_it_imports_nothing_heavy_and_writes_no_file(pytester, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    monkeypatch.setenv("BIGTENSOR_CACHE_DIR", str(pytester.path / "cache"))
+    pytester.makepyfile(
+        test_other="""
+        import sys
+
+        def test_other(pytestconfig):
+            assert pytestconfig.pluginmanager.has_plugin("bigtensor.plugin")
+            heavy = {"cuda", "cupy", "pynvml", "torch", "triton", "numpy", "ml_dtypes", "jinja2"}
+            assert not heavy & sys.modules.keys()
+        """
+    )
+    result = pytester.runpytest_subprocess("-p", "bigtensor.plugin", "-p", "no:cacheprovider")
+    result.assert_outcomes(passed=1)
+    files = {path.name for path in pytester.path.rglob("*") if path.is_file()}
+    assert files == {"test_other.py", "stdout", "stderr"}
