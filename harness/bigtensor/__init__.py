@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ._declare.specs import bools, dim, floats, indices, ints, tol
     from ._launch.cuda import cuda
     from ._launch.target import as_tensor, device, empty, zeros
+    from ._launch.triton import triton
     from ._reference.passes import merge, positions
     from ._sizes import cdiv
     from ._tensor import Tensor
@@ -31,6 +32,7 @@ __all__ = [
     "op",
     "positions",
     "tol",
+    "triton",
     "zeros",
 ]
 
@@ -39,6 +41,7 @@ _HOMES = {
     "_declare.specs": ("bools", "dim", "floats", "indices", "ints", "tol"),
     "_launch.cuda": ("cuda",),
     "_launch.target": ("as_tensor", "device", "empty", "zeros"),
+    "_launch.triton": ("triton",),
     "_reference.passes": ("merge", "positions"),
     "_sizes": ("cdiv",),
     "_tensor": ("Tensor",),

@@ -56,7 +56,7 @@ class Target(ABC):
         shared_bytes: int,
         cooperative: bool,
     ) -> None:
-        values = [self.adopt(value) if _is_foreign(value) else value for value in values]
+        values = [self.adopt(value) if is_foreign(value) else value for value in values]
         registers = self.registers(program)
         all_shared = program.static_shared_bytes + shared_bytes
         self.note(LaunchRecord(program.name, list(grid), list(block), all_shared, registers))
@@ -70,7 +70,7 @@ class Target(ABC):
             raise
 
 
-def _is_foreign(value: object) -> bool:
+def is_foreign(value: object) -> bool:
     return hasattr(value, "__dlpack_device__") and not hasattr(value, "__array_interface__")
 
 
@@ -121,6 +121,6 @@ def as_tensor(array: Any) -> Tensor:
     """A CuPy or DLPack array as a Tensor that shares its memory."""
     if isinstance(array, Tensor):
         return array
-    if not _is_foreign(array):
+    if not is_foreign(array):
         raise TypeError(f"expected a CuPy or DLPack array on the GPU, not {type(array).__name__}")
     return current_target().adopt(array)

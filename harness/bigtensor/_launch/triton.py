@@ -1,0 +1,118 @@
+"""`bt.triton`: a Triton kernel, launched like any other program and not by Triton's runtime."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from .._errors import KernelFault, UsageError, require
+from .._sizes import format_dims
+from .cuda import as_dim3
+from .target import Target, current_target, is_foreign
+from .triton_build import Builder, Call, Unusable
+
+
+class TritonKernel:
+    def __init__(self, function: Any) -> None:
+        self._function = function
+        self._builders: dict[int, Builder] = {}
+
+    def __getitem__(self, grid: Any) -> Any:
+        return partial(self._launch, grid)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> None:
+        raise UsageError("a Triton kernel is launched with a grid, as in kernel[(blocks,)](x, y)")
+
+    def _launch(self, grid: Any, /, *arguments: Any, **keywords: Any) -> None:
+        target = current_target()
+        try:
+            call = self._resolve(target, self._function, arguments, keywords, "")
+        except KernelFault as fault:
+            target.refuse(fault.finding)
+            raise
+        sizes = as_dim3(grid(call.named) if callable(grid) else grid, "grid")
+        if 0 in sizes:  # Triton skips an empty grid
+            return
+        built, values = call.built, list(call.values)
+        scratch_bytes = built.scratch_bytes_per_block * prod(sizes)
+        if scratch_bytes:
+            values.append(target.allocate((scratch_bytes,), np.dtype(np.uint8), zeroed=False))
+        values += [None] * (len(built.program.parameters) - len(values))
+        block = built.threads, 1, 1
+        target.launch(built.program, values, sizes, block, built.shared_bytes, built.cooperative)
+
+    def _resolve(
+        self,
+        target: Target,
+        layer: Any,
+        arguments: Sequence[Any],
+        keywords: Mapping[str, Any],
+        config: str,
+    ) -> Call:
+        """Does what each of Triton's decorators would, from the outermost in."""
+        runtime = require("triton.runtime", "bt.triton", "triton")
+        if isinstance(layer, runtime.Heuristics):
+            named = dict(zip(layer.arg_names, arguments, strict=False))
+            keywords = dict(keywords)
+            for name, heuristic in layer.values.items():
+                keywords[name] = heuristic({**named, **keywords})
+            return self._resolve(target, layer.fn, arguments, keywords, config)
+        if isinstance(layer, runtime.Autotuner):
+            return self._resolve_tuned(target, layer, arguments, keywords)
+        if not isinstance(layer, runtime.JITFunction):
+            raise UsageError(
+                "bt.triton takes a function decorated with @triton.jit, with TRITON_INTERPRET "
+                f"unset, not {layer!r}"
+            )
+
+        def adopted(value: Any) -> Any:
+            if type(value) is tuple:
+                return tuple(map(adopted, value))
+            return target.adopt(value) if is_foreign(value) else value
+
+        arch = target.device.arch
+        if arch not in self._builders:
+            self._builders[arch] = Builder(layer, arch)
+        return self._builders[arch].bind(arguments, keywords, adopted, config)
+
+    def _resolve_tuned(
+        self, target: Target, tuner: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> Call:
+        """The target's choice of config, or the next that Triton's own tuner would not discard."""
+        named = tuner.nargs = dict(zip(tuner.arg_names, arguments, strict=False))
+        try:
+            configs = list(tuner.prune_configs(keywords) if tuner.configs[1:] else tuner.configs)
+        finally:
+            tuner.nargs = None
+        first = target.choose(len(configs))
+        turns = [*configs[first:], *configs[:first]]
+        for config in turns:
+            settings = config.all_kwargs()
+            label = f"[{format_dims({**config.kwargs, 'num_warps': config.num_warps})}]"
+            try:
+                call = self._resolve(target, tuner.fn, arguments, {**keywords, **settings}, label)
+            except Unusable:
+                if config is turns[-1]:
+                    raise
+                continue
+            if call.built.shared_bytes <= target.device.shared_per_block_optin:
+                break
+        if config.pre_hook is not None:
+            try:
+                config.pre_hook({**named, **keywords, **settings})
+            except AttributeError as error:
+                raise UsageError(
+                    f"the pre_hook of config {label} raised {error!r}; one that calls torch "
+                    "methods needs a test with framework='torch'"
+                ) from None
+        return call
+
+    def __repr__(self) -> str:
+        return f"bt.triton({self._function!r})"
+
+
+def triton(function: Any) -> TritonKernel:
+    """A `@triton.jit` kernel, with any `autotune` and `heuristics`, launched as `k[grid](...)`."""
+    return TritonKernel(function)
