@@ -1,0 +1,52 @@
+"""The code in the manual runs, and does what the manual says."""
+
+import re
+
+import pytest
+
+import bigtensor as bt
+
+A_FEW_CASES = ("--bt-backend=cpu", "-k", "rerun or (past_2p31 and (x4096 or swiglu))")
+
+
+@pytest.fixture
+def extract(pytester, root):
+    """Appends each block of code to the file that its first line names."""
+
+    def extract(page):
+        text = (root / "docs" / page).read_text()
+        for block in re.findall(r"```(?:python|cuda)\n(.*?)```", text, re.DOTALL):
+            path = pytester.path / re.match(r"(?:#|//) (\S+)\n", block)[1]
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("a") as file:
+                file.write(block)
+        return text
+
+    return extract
+
+
+def test_tutorial(extract, run_suite):
+    pytest.importorskip("triton")
+    text = extract("tutorial.md")
+    ran = run_suite(*A_FEW_CASES)
+    assert ran.verdicts("test_buggy") == {"verified", "failed"}
+    assert ran.verdicts("test_fixed") == ran.verdicts("test_triton") == {"verified", "probed"}
+    assert ran.verdicts("test_library") == {"not_reached"}
+    for line in re.search(r"```text\n(.*?)```", text, re.DOTALL)[1].splitlines():
+        assert line in ran.output
+
+
+def test_api(extract, run_suite):
+    text = extract("api.md")
+    assert [name for name in bt.__all__ if f"bt.{name}" not in text] == []
+    assert run_suite("--bt-backend=cpu", "-k", "rerun").verdicts() == {"verified"}
+
+
+def test_adding_an_operation(extract, pytester, run_suite):
+    extract("adding-an-operation.md")
+    folder = pytester.path / "kernels/bigtensor_kernels"
+    pytester.makeconftest(f"import bigtensor_kernels as k; k.__path__.append({str(folder)!r})")
+    assert run_suite("suites", *A_FEW_CASES).verdicts() == {"verified", "probed"}
+    source = folder / "swiglu/forward.cu"
+    source.write_text(source.read_text().replace("(long long)", ""))
+    assert run_suite("suites", "--bt-backend=cpu", "-k", "past_2p32").verdicts() == {"failed"}
