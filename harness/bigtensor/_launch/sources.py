@@ -11,8 +11,12 @@ from .._errors import UsageError
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 
+# Every file asked for in this process. A resumed run reuses no result whose files have changed.
+files_read: set[Path] = set()
+
 
 def read_source(path: Path) -> str:
+    files_read.add(path)
     try:
         data = path.read_bytes()
     except OSError as error:

@@ -7,7 +7,10 @@ from typing import Any, Literal
 from .._declare.timing_options import TimingOptions
 from .._inputs.problem import Problem
 
-CaseKind = Literal["shape", "rerun", "explore", "explore_big", "launch_limits", "benchmark"]
+NightlyKind = Literal["stress", "largest", "sanitizer", "fresh"]
+CaseKind = Literal[
+    "shape", "rerun", "explore", "explore_big", "launch_limits", "benchmark", NightlyKind
+]
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def plan_cases(space: ShapeSpace, thorough: bool = False) -> Plan:
     attachment = space.attachment
     generated = [*small_wishes(space), *big_wishes(space, thorough)]
     if thorough:
-        generated += _products(space, generated)
+        generated = [*generated, *_products(space, generated)]
     listed = [_listed(space, entry, "listed", "shape") for entry in attachment.shapes]
     timed = [_listed(space, entry, "benchmark", "benchmark") for entry in attachment.benchmark]
     found = [wish for wish in (*listed, *generated) if wish.dims is not None]
