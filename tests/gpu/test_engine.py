@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from fusion.references import REFERENCES, evaluate, layer_norm, softmax
 
+from bigtensor._backends.base import Damage
 from bigtensor._dtypes import C_NAMES, as_dtype, is_float
-from bigtensor._inputs.placement import poison_bits
+from bigtensor._inputs.placement import Placement, poison_bits
 from bigtensor._inputs.problem import Problem
 from bigtensor._inputs.recipe import Formula, Recipe
 from bigtensor._reference.engine import Allowance
@@ -149,3 +150,22 @@ def test_shipped_references_in_pieces(either_way, op, params, values):
 
     for got, expected in zip(outputs(either_way), outputs(HOST), strict=True):
         np.testing.assert_allclose(got, expected, rtol=1e-10, atol=1e-15, strict=True)
+
+
+def test_scans_count_and_locate_damage(gpu):
+    from bigtensor._backends.gpu.driver import current_gpu
+    from bigtensor._backends.gpu.scans import Scans
+
+    xp, device = gpu.xp, current_gpu()
+    recipe = Recipe(Formula.UNIFORM, 3, as_dtype("float32"), (300, 10))
+    place = Placement("x", recipe.shape, recipe.dtype, (10, 1), 0, True, False)
+    wanted = gpu.encode(gpu.generate(recipe, (range(300), range(10))), recipe.dtype)
+    got, guard = wanted.copy(), xp.full(100, place.guard, np.uint16)
+    got[7, 3] = got[299, 9] = guard[20] = 1
+    scans = Scans(device)
+    scans.changed(place, device.adopt(got), recipe)
+    scans.different(place, [((range(r, r + 1), range(10)), got[r], wanted[r]) for r in range(300)])
+    scans.overwritten(place, "guard", guard.data.ptr + 200, -200, 0)
+    scans.overwritten(place, "gap", guard.data.ptr, 100, 200)
+    changed = Damage("x", "input", 73, 2)
+    assert scans.collect() == [changed, changed, Damage("x", "guard", -40, 1)]

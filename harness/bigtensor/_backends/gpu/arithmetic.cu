@@ -59,9 +59,13 @@ __global__ void compare(const void* got_bits, const void* wide, const double* co
   wrong.add_to(&total->wrong);
   unwritten.add_to(&total->unwritten);
   for (int step = 16; step; step /= 2) worst = fmax(worst, __shfl_xor_sync(~0u, worst, step));
-  visible = __any_sync(~0u, visible);
-  if (threadIdx.x % 32) return;
-  u64 worst_bits = __double_as_longlong(worst);
-  if (worst_bits > *(volatile u64*)&total->worst_share) atomicMax(&total->worst_share, worst_bits);
-  if (visible) total->zeros_would_fail = 1;
+  // One thread speaks for the block: accesses to the one Tally are served in turn, and a store
+  // from every warp would take longer than the comparison.
+  __shared__ double worst_of_warp[32];
+  if (threadIdx.x % 32 == 0) worst_of_warp[threadIdx.x / 32] = worst;
+  visible = __syncthreads_or(visible);
+  if (threadIdx.x) return;
+  for (int warp = 1; warp < blockDim.x / 32; ++warp) worst = fmax(worst, worst_of_warp[warp]);
+  atomicMax(&total->worst_share, (u64)__double_as_longlong(worst));
+  if (visible) atomicMax(&total->zeros_would_fail, 1ull);
 }

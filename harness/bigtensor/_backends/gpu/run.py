@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +12,15 @@ from ..._launch.program import Launch, Program
 from ..._records import Finding
 from ..._reference.engine import Array, Box
 from ..._reference.source import Source
-from ..._reference.windows import flat_index, slices_of
+from ..._reference.windows import slices_of
 from ..._sizes import cdiv
 from ..._tensor import Address, Tensor, contiguous_strides
 from ..base import Damage, Run
 from .arena import Slot
 from .driver import Gpu, bits_of, cupy, to_host
 from .helpers import RUN, launch_helper
-from .structs import first_of, recipe_struct
+from .scans import Scans
+from .structs import recipe_struct
 
 _WORKSPACE_GUARD_BYTES = 4096
 
@@ -136,49 +137,28 @@ class GpuRun(Run):
         return cupy.asarray(bits_of(tensor[slices_of(box)]), order="C")
 
     def damage(self) -> list[Damage]:
-        found = []
+        scans = Scans(self._gpu)
         for place, slot, base in self._placed:
             if place.is_input and not place.is_output:
-                found.append(self._changed_input(place))
-            first = base + slot.start
-            found.append(self._overwritten(place, "guard", first, slot.front - slot.start, 0))
-            size = slot.stop - slot.start
-            found.append(self._overwritten(place, "guard", first, size, slot.back - slot.start))
+                self._scan_input(scans, place)
+            first, size = base + slot.start, slot.stop - slot.start
+            scans.overwritten(place, "guard", first, slot.front - slot.start, 0)
+            scans.overwritten(place, "guard", first, size, slot.back - slot.start)
             if not place.is_dense:
                 self._fill_pattern(self.tensors[place.name], place.guard)
-                found.append(self._overwritten(place, "gap", first, 0, size))
-        return [damage for damage in found if damage.count]
+                scans.overwritten(place, "gap", first, 0, size)
+        return scans.collect()
 
-    def _overwritten(
-        self, place: Placement, where: Literal["guard", "gap"], first: int, start: int, stop: int
-    ) -> Damage:
-        """Scans the bytes from `start` to `stop`, counted from the address of the first element."""
-        itemsize, size = place.dtype.itemsize, stop - start
-        arguments = Address(first + start), size, place.guard, itemsize
-        count, at = self._mismatches("find_overwritten", (size + 15) // 16, *arguments)
-        return Damage(place.name, where, (start + at) // itemsize, count)
-
-    def _mismatches(self, kernel: str, threads: int, *arguments: Any) -> tuple[int, int]:
-        found = cupy.zeros(2, np.uint64)
-        launch_helper(self._gpu, kernel, threads, *arguments, found)
-        count, inverted = found.get().tolist()
-        return count, first_of(inverted)
-
-    def _changed_input(self, place: Placement) -> Damage:
+    def _scan_input(self, scans: Scans, place: Placement) -> None:
         source, tensor = self._source, self.tensors[place.name]
         if self._is_plain(place):
-            recipe = recipe_struct(source.recipes[place.name])
-            threads = cdiv(place.size, RUN)
-            count, first = self._mismatches("find_changed", threads, tensor, place.size, recipe)
-            return Damage(place.name, "input", first, count)
-        count, first = 0, place.size
-        for box, window in source.windows_of(place.name):
-            pair = self.read(tensor, box), source.bits(place.name, window)
-            size, itemsize = pair[0].size, place.dtype.itemsize
-            changed, at = self._mismatches("find_different", size, *pair, size, itemsize)
-            if changed:
-                count, first = count + changed, min(first, flat_index(box, at, place.shape))
-        return Damage(place.name, "input", first, count)
+            scans.changed(place, tensor, source.recipes[place.name])
+            return
+        pairs = (
+            (box, self.read(tensor, box), source.bits(place.name, window))
+            for box, window in source.windows_of(place.name)
+        )
+        scans.different(place, pairs)
 
     def close(self) -> None:
         self._workspaces.clear()

@@ -79,15 +79,18 @@ _ALL = [
 ]
 OPERATORS = {(operator.name, operator.operands): operator for operator in _ALL}
 
+_UFUNCS = {getattr(np, operator.name, None) for operator in _ALL}
+
 
 @cache
 def resolve(function: Any, types: tuple[str | type, ...]) -> Operator | None:
     """What NumPy would do for a ufunc or np.where. Python's int and float are weakly typed."""
     given = [DTYPES[each] if isinstance(each, str) else each for each in types]
+    loop: tuple[DType, ...]
     if function is np.where and len(given) == 3:
         common = np.result_type(*(each() if isinstance(each, type) else each for each in given[1:]))
         loop = (DTYPES["b"], common, common, common)
-    elif isinstance(function, np.ufunc) and getattr(np, function.__name__, None) is function:
+    elif isinstance(function, np.ufunc) and function in _UFUNCS:
         try:
             loop = function.resolve_dtypes((*given, None))
         except (TypeError, ValueError):

@@ -98,8 +98,9 @@ __device__ __forceinline__ void map(const Plan& plan) {
 }
 
 __device__ inline double combine(int fold, double a, double b) {
-  if (fold == ADD) return a + b;
-  return a != a || (fold == MAXIMUM ? a > b : a < b) ? a : b;  // NaN wins, as in NumPy
+  // NaN wins, as in NumPy. Short-circuit operators would compile to divergent branches.
+  bool keeps_a = (a != a) | ((fold == MAXIMUM) & (a > b)) | ((fold == MINIMUM) & (a < b));
+  return fold == ADD ? a + b : keeps_a ? a : b;
 }
 
 // Folds (outer, length, inner) to (outer, segments, inner). `lanes` adjacent threads, a power of
