@@ -30,7 +30,7 @@ def sum_variants(dtype):
     )
 
 
-@pytest.mark.parametrize("variant", ["shared_tree", "vectorised"])
+@pytest.mark.parametrize("variant", ["shared_tree", "vectorised", "cooperative"])
 @sum_variants("float16")
 def test_sum_float16(x, y, variant):
     reduce.sum(x, out=y, variant=variant)
@@ -48,18 +48,6 @@ def test_sum_bfloat16(x, y, variant):
 @sum_variants("float32")
 def test_sum_float32(x, y, variant):
     reduce.sum(x, out=y, variant=variant)
-
-
-# The emulator must run every block of a cooperative grid, which makes each big case slow. So this
-# variant lists one length past 2^31 and one past 2^32, in place of the generated dozen.
-@operations.flat_sum.test(
-    dtypes=["float16"],
-    dims={"length": bt.dim(min=0, max=2**21)},
-    shapes=[{"length": 2**31 + 2**27 + 3}, {"length": 2**32 + 2**28 + 3}],
-    layouts=MISALIGNED,
-)
-def test_sum_cooperative(x, y):
-    reduce.sum(x, out=y, variant="cooperative")
 
 
 @operations.row_sum.test(

@@ -22,7 +22,8 @@ _BATCH_LANES = 2**15
 _BATCH_BYTES = 2**24
 # Sampling a grid this small would save nothing.
 _FEW_LANES = 2**12
-_MOST_STEPS = 3_000_000
+# Generating an input element costs as much as this many lanes do within a step.
+_ELEMENT_COST = 12
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Effort:
     # In the units of LaunchState.cost: the most that running every block may take.
     whole_launch_cost: int
     longest_loop_steps: int
+    most_steps: int
     tracks_overflow: bool
     # Whether to start from the first block in the hope of finishing, rather than from a sample.
     runs_in_order: bool
@@ -61,15 +63,17 @@ class EmulatedGpu:
             _parameter_space(kernel, launch),
             self._symbols(kernel, launch),
             effort.longest_loop_steps,
-            _MOST_STEPS,
+            effort.most_steps,
             effort.tracks_overflow or self.learns_wraps,
             self.benign_wraps.setdefault(hash(launch.program.ptx), set()),
             self.learns_wraps,
             self.backwards,
         )
+        is_modest = launch.cooperative and launch.blocks * launch.threads <= _BATCH_LANES
+        runs_in_order = effort.runs_in_order or is_modest
         self.memory.begin_launch()
         try:
-            ran = self._run_in_order(kernel, state) if effort.runs_in_order else 0
+            ran = self._run_in_order(kernel, state) if runs_in_order else 0
             is_whole = ran == launch.blocks or self._run_sample(kernel, state, ran)
         except Abandoned:
             self.give_up(launch)
@@ -133,13 +137,16 @@ class EmulatedGpu:
             self._run_batches(kernel, state, np.array(sorted(numbers - done), np.int64))
             done.update(numbers)
 
-        if launch.cooperative or launch.blocks * launch.threads <= _FEW_LANES:
+        if launch.blocks * launch.threads <= _FEW_LANES:
             run(set(range(launch.blocks)))
             return True
-        state.is_sampling = True
+        state.is_sampling, made_before = True, self.memory.elements_made
         run(first_sample(launch.grid))
         state.is_sampling = False
-        lane_cost = (state.cost - state.steps * STEP_COST) / len(done) * launch.blocks
+        if launch.cooperative:  # blocks that meet at a barrier must run together
+            return len(done) == launch.blocks
+        making = (self.memory.elements_made - made_before) * _ELEMENT_COST
+        lane_cost = (state.cost - state.steps * STEP_COST + making) / len(done) * launch.blocks
         batches = cdiv(launch.blocks, self._batch_blocks(kernel, launch))
         cost = lane_cost + state.steps * STEP_COST * batches
         if not ran and not state.skipped_loops and cost <= self.effort.whole_launch_cost:
@@ -166,7 +173,9 @@ class EmulatedGpu:
             raise NotReached(f"the variable {variable.name} is too large for the emulator")
         initial = np.frombuffer(variable.initial.ljust(size, b"\0"), np.uint8)
         place = Placement(variable.name, (size,), initial.dtype, (1,), 0, False, True)
-        return self.memory.add(place, initial.__getitem__).origin
+        buffer = self.memory.add(place, initial.__getitem__)
+        buffer.holds_data = variable.name != GRID_WORKSPACE
+        return buffer.origin
 
 
 def _parameter_space(kernel: Kernel, launch: Launch) -> np.ndarray:

@@ -9,6 +9,7 @@ Whatever the skipped iterations would have accumulated is lost, so such blocks b
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -97,7 +98,7 @@ def _same_lanes(a: Lanes, b: Lanes) -> bool:
 
 
 def _constant_change(values: Sequence[Lanes]) -> Lanes | None:
-    changes = [after - before for before, after in zip(values, values[1:], strict=False)]
+    changes = [after - before for before, after in pairwise(values)]
     return changes[0] if all((change == changes[0]).all() for change in changes[1:]) else None
 
 

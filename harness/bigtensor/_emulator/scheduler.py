@@ -11,6 +11,7 @@ from .loops import LoopWatcher
 from .machine import Machine
 from .overflow import OverflowTracker
 from .slices import address_registers, is_floating
+from .specials import arrive_for_absent_blocks
 from .state import STEP_COST, Abandoned, LaunchState
 from .types import Lanes
 from .unwritten import UnwrittenTracker
@@ -171,10 +172,14 @@ class Scheduler:
         machine = self._machine
         sleeping, self._sleeping = self._sleeping, []
         if all(stores == machine.state.stores for *_, stores in sleeping):
-            if len(machine.block_numbers) < machine.launch.blocks:
+            absent = machine.launch.blocks - len(machine.block_numbers)
+            if absent and machine.launch.cooperative:
+                arrive_for_absent_blocks(machine, absent)
+            elif absent:
                 raise Abandoned  # they may be waiting for a block that is not in this batch
-            latch, lanes, _ = sleeping[0]
-            machine.switch(live, lanes)
-            self._loops.report_endless(latch, "nothing will change what it is waiting for")
+            else:
+                machine.switch(live, sleeping[0][1])
+                why = "nothing will change what it is waiting for"
+                self._loops.report_endless(sleeping[0][0], why)
         for latch, lanes, _ in sleeping:
             self._park(latch.successors[0], lanes)

@@ -49,3 +49,12 @@ def special_value(machine: Machine, name: str) -> Lanes | None:
         "envreg2": workspace & 0xFFFFFFFF,
     }
     return np.array([constants[family]]) if family in constants else None
+
+
+def arrive_for_absent_blocks(machine: Machine, absent: int) -> None:
+    """Lets a sample of a cooperative grid through its barrier, where every block adds one."""
+    state = machine.state
+    workspace = state.memory.buffer_at(state.symbols[GRID_WORKSPACE])
+    assert workspace is not None
+    workspace.data.view(np.uint32)[1:2] += np.uint32(absent)
+    machine.tainted[:] = state.skipped_loops = True

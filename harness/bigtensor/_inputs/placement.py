@@ -53,6 +53,10 @@ class Placement:
     def guard(self) -> int:
         return OUTPUT_GUARD if self.is_output else INPUT_GUARD
 
+    @property
+    def guard_bits(self) -> np.ndarray:
+        return np.full(4, self.guard, np.uint16).view(f"u{self.dtype.itemsize}")[:1]
+
     def flat_indices(self, offsets: np.ndarray) -> np.ndarray:
         """The flat index of the element at each offset in the span; -1 in gaps and outside."""
         inside = (offsets >= 0) & (offsets < self.span)

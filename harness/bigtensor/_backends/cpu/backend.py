@@ -17,13 +17,12 @@ _WRAPS_FROM_BYTES = 2**30
 
 
 def _effort(elements: int, span_bytes: int) -> Effort:
+    may_wrap = span_bytes >= _WRAPS_FROM_BYTES
     if elements <= _SMALL_ELEMENTS:
-        return Effort(2 * 10**9, 250_000, span_bytes >= _WRAPS_FROM_BYTES, runs_in_order=True)
+        return Effort(2 * 10**9, 250_000, 2_000_000, may_wrap, runs_in_order=True)
     if elements <= _MEDIUM_ELEMENTS:
-        return Effort(
-            10**8, 60_000, tracks_overflow=span_bytes >= _WRAPS_FROM_BYTES, runs_in_order=False
-        )
-    return Effort(3 * 10**7, 4_000, tracks_overflow=True, runs_in_order=False)
+        return Effort(10**8, 30_000, 600_000, may_wrap, runs_in_order=False)
+    return Effort(3 * 10**7, 3_000, 400_000, tracks_overflow=True, runs_in_order=False)
 
 
 class CpuBackend(Backend):

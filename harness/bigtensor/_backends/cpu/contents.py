@@ -10,7 +10,7 @@ from ..._errors import NotReached
 from ..._inputs import patterns
 from ..._inputs.placement import poison_bits
 from ..._reference.source import Source
-from ..._reference.windows import box_of, choose_steps
+from ..._reference.windows import box_of, choose_steps, held_elements
 
 _DERIVED_TILE_ELEMENTS = 2**12
 _MOST_DERIVED_ELEMENTS = 2**16
@@ -38,7 +38,7 @@ def _derived(source: Source, name: str) -> Contents:
         [len(span) for span in box_of(spec, {d: range(s) for d, s in steps.items()})]
     )
 
-    @lru_cache(maxsize=16)
+    @lru_cache(maxsize=256)
     def tile_bits(corner: tuple[int, ...]) -> np.ndarray:
         spans = {
             axis: range(start, min(start + steps[axis], problem.dims[axis]))
@@ -51,11 +51,12 @@ def _derived(source: Source, name: str) -> Contents:
         bits = np.empty(len(flat), bits_dtype(recipe.dtype))
         if not len(flat) or not recipe.shape:
             return tile_bits(()) if len(flat) else bits
-        if not source.op.largest_count({**problem.dims, **steps}) <= source.engine.pass_elements:
-            return None
         tiles, within = np.divmod(np.stack(np.unravel_index(flat, recipe.shape)), extents[:, None])
         numbers = np.ravel_multi_index(tuple(tiles), recipe.shape)
         order = np.argsort(numbers, kind="stable")
+        tiles_made = tile_bits.cache_info().misses + len(np.unique(numbers))
+        if tiles_made * held_elements(op, steps, {}) > source.engine.pass_elements:
+            return None
         try:
             for members in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
                 corner = tuple((tiles[:, members[0]] * extents).tolist())

@@ -112,7 +112,7 @@ def _to_float(form: Form, target: DType, source: str) -> _Conversion:
         stages.append(lambda a: _TO_INTEGRAL[mode](a).astype(target))
     elif source in ("s64", "u64"):
         stages.append(lambda a: _from_long(a, target, mode))
-    elif mode == "rn" and (source in FLOATS and source != "f64" or target.kind == "f"):
+    elif mode == "rn" and ((source in FLOATS and source != "f64") or target.kind == "f"):
         stages.append(lambda a: a.astype(target))
     else:
         stages.append(lambda a: rounding.rounded(a.astype(np.float64), None, target, mode))

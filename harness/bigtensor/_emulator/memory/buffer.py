@@ -30,21 +30,38 @@ class Buffer:
         self.start = place.offset * self.item_bytes
         self.stop = self.start + place.span * self.item_bytes
         self._contents = contents
+        self.elements_made = 0
         self.data = np.zeros(0, np.uint8)
         # For each element, the launch that last wrote it: 0 for none, or UNKNOWN.
         self.stamps = np.zeros(0, np.int32)
         # What was written before this launch may since have been changed by blocks not run.
         self.trusted_from = 0
         self.has_unknown = False
+        # False for the barrier of a cooperative grid, which counts arrivals whatever blocks hold.
+        self.holds_data = True
         self._pages = np.zeros(0, np.int64)
         self._slots = np.zeros(0, np.int64)
         self._is_paged = place.span > _MOST_EAGER_ELEMENTS
         if not self._is_paged:
             self._add_pages(np.arange(cdiv(self.stop, _PAGE_BYTES)))
+            self.elements_made = 0
 
     @property
     def is_doubtful(self) -> bool:
         return self.has_unknown or self.trusted_from > 0
+
+    def is_computed(self, size_bytes: int) -> bool:
+        """A big read-only input is read without being held, so that scattered reads are cheap."""
+        return self._is_paged and not self.place.is_output and size_bytes >= self.item_bytes
+
+    def compute(self, offsets: Lanes, size_bytes: int) -> Lanes | None:
+        first = (offsets - self.start) // self.item_bytes
+        flat = self.place.flat_indices(first[:, None] + np.arange(size_bytes // self.item_bytes))
+        self.elements_made += flat.size
+        bits = self._contents(flat.reshape(-1).clip(0))
+        if bits is not None and flat.min() < 0:
+            bits = np.where(flat.reshape(-1) < 0, self.place.guard_bits, bits)
+        return None if bits is None else bits.reshape(flat.shape)
 
     def locate(self, offsets: Lanes) -> Lanes:
         """Where in `data` these offsets are. May replace `data` and `stamps`."""
@@ -71,6 +88,7 @@ class Buffer:
         flat = self.place.flat_indices(elements - self.place.offset)
         fresh = self.data[held * _PAGE_BYTES : needed]
         fresh.view(np.uint16)[:] = self.place.guard
+        self.elements_made += len(flat)
         inside = flat >= 0
         bits = self._contents(flat[inside])
         if bits is None:

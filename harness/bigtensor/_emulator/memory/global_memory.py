@@ -41,6 +41,10 @@ class GlobalMemory:
         buffer = self.buffers[region] = Buffer(place, buffer_address(region), contents, is_poison)
         return buffer
 
+    @property
+    def elements_made(self) -> int:
+        return sum(buffer.elements_made for buffer in self.buffers.values())
+
     def buffer_at(self, address: int) -> Buffer | None:
         return self.buffers.get(address >> REGION_BITS)
 
@@ -85,22 +89,33 @@ class GlobalMemory:
         self, access: Access, addresses: Lanes, blocks: Lanes, skipped_loops: bool
     ) -> tuple[Lanes, Lanes | None]:
         """The rows, and which lanes read something unknown, for which they get zeros."""
-        rows, doubted = np.empty((len(addresses), access.count), access.dtype), None
+        rows = np.empty((len(addresses), access.count), access.dtype)
+        doubted = None
         for buffer, usage, chosen, offsets in self._resolve(access, addresses, "a read"):
             usage.was_read = True
             _note_blocks(usage, blocks, chosen, offsets)
-            held = buffer.locate(offsets)
-            rows[chosen] = access.gather(buffer.data, held)
-            is_gap_possible = skipped_loops and buffer.is_poison
-            if buffer.is_doubtful or is_gap_possible or usage.stored_bytes:
-                stamps = buffer.stamps[access.granules(held, buffer.item_bytes)]
-                usage.was_revisited |= bool((stamps == self.launch_number).any())
-                least = max(buffer.trusted_from, int(is_gap_possible))
-                if stamps.min() < least:
-                    doubted = np.zeros(len(addresses), bool) if doubted is None else doubted
-                    doubted[chosen] = (stamps < least).any(1)
-                    rows[doubted] = 0
+            if buffer.is_computed(access.size_bytes):
+                bits = buffer.compute(offsets, access.size_bytes)
+                rows[chosen], unknown = (0, True) if bits is None else (bits.view(rows.dtype), None)
+            else:
+                held = buffer.locate(offsets)
+                rows[chosen] = access.gather(buffer.data, held)
+                unknown = self._unknown(access, buffer, held, skipped_loops)
+            if unknown is not None:
+                doubted = np.zeros(len(addresses), bool) if doubted is None else doubted
+                doubted[chosen] = unknown
+                rows[doubted] = 0
         return rows, doubted
+
+    def _unknown(self, access: Access, buffer: Buffer, held: Lanes, skipped_loops: bool) -> Lanes:
+        """Once iterations have been skipped, poison may be something they would have written."""
+        usage, is_gap_possible = self.usage[buffer], skipped_loops and buffer.is_poison
+        if not (buffer.is_doubtful or is_gap_possible or usage.stored_bytes):
+            return None
+        stamps = buffer.stamps[access.granules(held, buffer.item_bytes)]
+        usage.was_revisited |= bool((stamps == self.launch_number).any())
+        least = max(buffer.trusted_from, int(is_gap_possible))
+        return (stamps < least).any(1) if stamps.min() < least else None
 
     def store(
         self, access: Access, addresses: Lanes, rows: Lanes, blocks: Lanes, doubted: Lanes | None
@@ -115,7 +130,7 @@ class GlobalMemory:
             if usage.stored_bytes and not usage.was_revisited:
                 usage.was_revisited = bool((buffer.stamps[granules] == self.launch_number).any())
             buffer.stamps[granules] = self.launch_number
-            if doubted is not None:
+            if doubted is not None and buffer.holds_data:
                 buffer.stamps[granules[doubted[chosen]]] = UNKNOWN
                 buffer.has_unknown = True
             usage.stored_bytes += len(held) * access.size_bytes
