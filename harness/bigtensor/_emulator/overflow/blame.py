@@ -1,0 +1,114 @@
+"""Remembers where values wrapped, and words the finding when one does harm."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._launch.sources import source_line
+from ..._sizes import format_count
+from ..code import Instruction
+from ..machine import Machine
+from ..types import Lanes, at_lane, signed
+from .shadow import NONE, Shadow, ambiguous, exact_value, modulus, severity
+
+_MULTIPLIES = ("mul", "mad", "shl")
+_MOST_USES_FOLLOWED = 4
+
+
+@dataclass(frozen=True)
+class _Wrap:
+    exact: float
+    held: int
+    bits: int
+    is_narrowing: bool
+
+
+_UNSEEN = _Wrap(np.nan, 0, 32, False)
+
+
+class Blame:
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._wraps: dict[int, _Wrap] = {}
+
+    def shadow_of(
+        self,
+        instruction: Instruction,
+        exact: Lanes,
+        result: Lanes,
+        inputs: Sequence[tuple[Lanes, Shadow | None]],
+        narrows: bool = False,
+    ) -> Shadow | None:
+        """A result's excess is this instruction's doing where it is worse than every source's."""
+        state, kernel = self._machine.state, self._machine.kernel
+        fits = np.abs(exact + 0.5) < modulus(result) / 2
+        inherited = [(value, shadow) for value, shadow in inputs if shadow]
+        if not inherited and fits.all():
+            return None
+        worst, origin = np.zeros(1, int), NONE
+        for value, shadow in inherited:
+            own = severity(value, shadow.excess)
+            worst, origin = np.maximum(worst, own), np.where(own > worst, shadow.origin, origin)
+        # Past 2^53 the exact value is itself rounded, and only its range can be trusted.
+        excess = np.where(fits & (worst == 0), 0.0, exact - signed(result))
+        fresh = severity(result, excess) > worst
+        if fresh.any() and state.learns_wraps:
+            state.benign_wraps.add(instruction.number)
+        if instruction.number in state.benign_wraps or kernel.is_suppressed(instruction):
+            return ambiguous(result)
+        if fresh.any():
+            lane = int(fresh.argmax())
+            wrap = at_lane(exact, lane), at_lane(signed(result), lane)
+            bits = 32 if narrows else 8 * result.itemsize
+            if bits == 64 and instruction.opcode == "shl" and at_lane(inputs[1][0], lane) == 32:
+                # Shifting up by 32, and down again, is how the compiler narrows in place.
+                wrap, bits, narrows = (wrap[0] / 2**32, wrap[1] >> 32), 32, True
+            self._wraps[instruction.number] = _Wrap(*wrap, bits, narrows)
+        return Shadow(excess, np.where(fresh, float(instruction.number), origin))
+
+    def note_misreading(self, value: Lanes, shadow: Shadow, lane: int) -> None:
+        """The value as the kernel then took it says more than the first wrap behind it."""
+        if value.itemsize == 4 and at_lane(shadow.excess, lane) % 2**32 == 0:
+            origin = int(at_lane(shadow.origin, lane))
+            narrowed = origin in self._wraps and self._wraps[origin].is_narrowing
+            exact = at_lane(exact_value(value, shadow), lane)
+            self._wraps[origin] = _Wrap(exact, at_lane(value, lane), 32, narrowed)
+
+    def report(self, shadow: Shadow, sink: Instruction, reached: str) -> None:
+        offending, machine = np.abs(shadow.excess) > 0, self._machine
+        if not offending.any() or machine.state.learns_wraps:
+            return
+        number = int(at_lane(shadow.origin, int(offending.argmax())))
+        culprit, wrap = machine.kernel.code.body[number], self._wraps.get(number, _UNSEEN)
+        assert isinstance(culprit, Instruction)
+        blamed = self._as_written(culprit, sink)
+        shown = format_count(int(wrap.exact)) if abs(wrap.exact) < 2**53 else f"{wrap.exact:.6g}"
+        where = f" on line {sink.line}" if sink.line and sink.line != blamed.line else ""
+        message = (
+            f"{shown} wrapped to {wrap.held} in {wrap.bits} bits, and reached {reached}{where}"
+        )
+        cause = "32-bit index arithmetic; widen an operand to 64 bits before the operation"
+        if wrap.is_narrowing:
+            cause = "a 64-bit value is narrowed to 32 bits; keep it in a 64-bit variable"
+        elif wrap.bits == 64:
+            cause = "the index arithmetic overflows 64 bits"
+        machine.fault("overflow", blamed, offending, message, cause)
+
+    def _as_written(self, culprit: Instruction, sink: Instruction) -> Instruction:
+        """A parameter's load, or a product hoisted out of a loop, takes a neighbour's line."""
+
+        def is_plausible(instruction: Instruction) -> bool:
+            text = source_line(instruction.file, instruction.line)
+            if instruction.opcode == "ld" and instruction.space == "param":
+                return False
+            multiplies = culprit.opcode in _MULTIPLIES
+            return text is None or not multiplies or "*" in text or "<<" in text
+
+        candidates, instructions = [culprit], self._machine.kernel.instructions
+        for _ in range(_MOST_USES_FOLLOWED):
+            if found := next(filter(is_plausible, candidates), None):
+                return found if found.line else sink
+            made = {number for candidate in candidates for number in candidate.writes}
+            candidates = [each for each in instructions if not made.isdisjoint(each.reads)]
+        return sink if culprit.opcode == "ld" else culprit
