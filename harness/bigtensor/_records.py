@@ -13,6 +13,7 @@ Kind = Literal[
     "exception",
     "illegal_access",
     "launch_limit",
+    "memory_growth",
     "misaligned",
     "modified_input",
     "nondeterministic",

@@ -2,16 +2,26 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ._session.settings import SOCKET_VARIABLE, Settings, add_options, read_settings
+from ._session.briefing import Briefing, read_briefing
+from ._session.settings import (
+    SANITIZED_VARIABLE,
+    SOCKET_VARIABLE,
+    Settings,
+    add_options,
+    read_settings,
+)
+from ._session.workers import Workers
 
 if TYPE_CHECKING:
     from ._session.collection import Collection
+    from ._session.reporting import Reporting
 
-_SETTINGS = pytest.StashKey[Settings]()
+_RUN = pytest.StashKey[tuple[Settings, Briefing]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -24,31 +34,64 @@ def pytest_cmdline_main(config: pytest.Config) -> Any:
         from ._session.child import Child
 
         config.pluginmanager.register(Child(config, int(socket)), "bigtensor-child")
+    elif os.environ.pop(SANITIZED_VARIABLE, None):
+        from ._session.child import bind_to_parent
+
+        bind_to_parent(config)
     return (yield)
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.stash[_SETTINGS] = read_settings(config)
+    settings = read_settings(config)
+    briefing = read_briefing(config, settings)
+    config.stash[_RUN] = replace(settings, seed=briefing.seed), briefing
     config.pluginmanager.register(_FirstRecord(config))
+    config.pluginmanager.register(Workers(briefing))
+
+
+@pytest.hookimpl(optionalhook=True, tryfirst=True)
+def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
+    if read_settings(config).backend != "gpu":
+        return None
+    from ._backends.gpu import nvml
+
+    return 1 if nvml.driver_problem() else max(1, len(nvml.visible_gpus()))
+
+
+@pytest.hookimpl(optionalhook=True, tryfirst=True)
+def pytest_benchmark_compare_machine_info(
+    machine_info: dict[str, Any], compared_benchmark: dict[str, Any]
+) -> None:
+    """The card is not known this early. Each timed case compares its own with the saved one."""
+    if "gpu" not in machine_info:
+        compared_benchmark["machine_info"].pop("gpu", None)
 
 
 class _FirstRecord:
-    """An xdist controller collects nothing, and learns of bigtensor tests from their reports."""
+    """An xdist controller collects nothing, and learns of bigtensor tests from its workers."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
 
+    def _reporting(self) -> "Reporting":
+        from ._session.reporting import Reporting
+
+        return Reporting.of(self._config, *self._config.stash[_RUN])
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, "bigtensor"):
-            from ._session.reporting import Reporting
+            self._reporting().add(report)
 
-            Reporting.of(self._config, self._config.stash[_SETTINGS]).add(report)
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        if (left_out := getattr(node, "workeroutput", {}).pop("bigtensor", None)) is not None:
+            self._reporting().leave_out(left_out)
 
 
 def _collection(config: pytest.Config) -> "Collection":
     from ._session.collection import Collection
 
-    return Collection.of(config, config.stash[_SETTINGS])
+    return Collection.of(config, *config.stash[_RUN])
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -19,7 +19,7 @@ def _gpu_obstacle() -> str | None:
 
     if problem := nvml.driver_problem():
         return problem
-    if os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1"):
+    if not nvml.visible_gpus():
         return "CUDA_VISIBLE_DEVICES hides every GPU"
     if find_spec("cupy") is None:
         extra = f"cuda{nvml.cuda_major_version()}"
@@ -36,6 +36,17 @@ def choose_backend(requested: str) -> Choice:
     if requested == "gpu":
         raise UsageError(f"--bt-backend gpu, but {obstacle}")
     return Choice("cpu", obstacle)
+
+
+def take_gpu(slot: int) -> str | None:
+    """Hides all but one GPU from this process and its children. Warns if that one is shared."""
+    from .gpu import nvml
+
+    visible = nvml.visible_gpus()
+    os.environ["CUDA_VISIBLE_DEVICES"] = visible[slot % len(visible)]
+    if slot < len(visible):
+        return None
+    return "there are more xdist workers than GPUs, so big cases may not be reached"
 
 
 def open_backend(name: str, architecture: str) -> Backend:

@@ -35,6 +35,7 @@ def render_markdown(results: Results, changes: Changes) -> str:
         f"## {MARKS[verdict.state]} bigtensor: {verdict.title}",
         verdict.detail,
         ", ".join(f"{name} {_code(value)}" for name, value in about.items() if value),
+        "\n".join(f"- {_code(remark)}" for remark in facts.remarks()[:_MOST_ROWS]),
         *_failures(cases, facts),
         *_changes(changes),
         *_coverage(cases),

@@ -8,6 +8,7 @@ from typing import Any
 from .._records import VERDICTS, CaseRecord
 from .codec import Malformed, decode, encode
 from .files import compact_json, read_document, write_atomically
+from .health import Health, health_lines
 
 FORMAT = 1
 RESULTS_FILE = "results.json"
@@ -47,6 +48,16 @@ class RunFacts:
     # Faults in a reference or a declaration, by case id.
     errors: dict[str, str] = field(default_factory=dict)
     exit_status: int = 0
+    shard: str = ""
+    reused: int = 0
+    # How many cases were collected and then not run, by reason.
+    left_out: dict[str, int] = field(default_factory=dict)
+    health: dict[str, Health] = field(default_factory=dict)
+
+    def remarks(self) -> list[str]:
+        left_out = [f"left out: {count:,} {reason}" for reason, count in self.left_out.items()]
+        reused = [f"resumed: {self.reused:,} results are from the journal"] * bool(self.reused)
+        return [*self.notes, *left_out, *reused, *health_lines(self.health)]
 
 
 @dataclass

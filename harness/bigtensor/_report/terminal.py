@@ -38,6 +38,9 @@ def summary_lines(records: Sequence[CaseRecord]) -> Iterator[str]:
         yield f"not reached ({count}): {obstacle}"
     counts = Counter(record.verdict for record in records)
     yield ", ".join(f"{counts[verdict]} {verdict.replace('_', ' ')}" for verdict in VERDICTS)
+    compared = sum(r.elements_compared for r in records if r.verdict == "verified")
+    if compared:
+        yield f"{compared:,} output elements compared in the verified cases"
     if counts["probed"]:
         yield PROBE_CAVEAT
 
@@ -49,7 +52,7 @@ def _timings(records: Sequence[CaseRecord]) -> Iterator[str]:
             case_summary(case),
             f"{case.timing['median_us']:.1f}",
             f"{case.timing['gb_per_s']:.0f}",
-            f"{case.timing['share_of_copy']:.0%}",
+            "-" if (share := case.timing.get("share_of_copy")) is None else f"{share:.0%}",
         ]
         for name, cases in by_test(records).items()
         for case in cases

@@ -1,5 +1,7 @@
 """Runs one case of any kind, and follows a failure up."""
 
+import itertools
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -11,11 +13,19 @@ from .._plan.planner import telling_values
 from .._records import Envelope, Finding, Outcome, Switch
 from .envelope import find_envelope
 from .explore import explore
+from .largest import shapes_within
+from .stress import stress
 from .switches import find_switches
 from .trial import Trial, combine
+from .watch import Allowance
 
 # How far the launch search goes: the default profile's largest shapes, or nightly's.
 _SEARCHED_ELEMENTS = {False: 2**32 + 2**29, True: 2**35}
+_STRESS_BYTES = 2**25
+_MOST_LARGEST_ATTEMPTS = 16
+# With less time left than these, a failure is reported as it stands and no big shape is drawn.
+_FOLLOW_UP_SECONDS = 30
+_BIG_SHAPE_SECONDS = 10
 
 
 @dataclass
@@ -36,6 +46,7 @@ class Runner:
     # The failures of this test that already have an envelope.
     bisected: set[object]
     thorough: bool = False
+    allowance: Allowance = field(default_factory=Allowance)
     _fallback: str | None = None
 
     def run(self, case: Case) -> Result:
@@ -49,6 +60,14 @@ class Runner:
             )
         elif case.kind in ("explore", "explore_big"):
             result = self._explore(case)
+        elif case.kind == "fresh":
+            result = self._fresh(case.problem)
+        elif case.kind == "largest":
+            result = self._largest(case.problem)
+        elif case.kind == "stress":
+            sizes = shapes_within(self.trial.subject.space, case.problem, _STRESS_BYTES)
+            problem = next(sizes, case.problem)
+            return Result(problem, stress(self.trial, problem))
         else:
             result = Result(case.problem, self.shape(case.problem))
         result.fallback = self._fallback
@@ -84,6 +103,8 @@ class Runner:
             return None
 
     def follow_up(self, result: Result) -> None:
+        if self.allowance.deadline - time.monotonic() < _FOLLOW_UP_SECONDS:
+            return
         findings, trial = result.outcome.findings, self.trial
         if result.outcome.backend == "gpu" and not findings[0].line:
             probed = self._probe(result.problem)
@@ -112,16 +133,55 @@ class Runner:
         return Result(problem, outcome, len(ran))
 
     def _explore(self, case: Case) -> Result:
-        trial, backend = self.trial, self.trial.backend
-        most, examples = (2**22, 25) if backend.compares_everything else (2**13, 10)
-        ran = explore(
-            trial.subject.space,
-            self.shape,
-            lambda: not backend.poisoned,
-            trial.seed,
-            *((examples, most) if case.kind == "explore" else (2, None)),
-        )
+        ran = self._draw(self.trial.seed, case.kind == "explore_big", lambda: True)
         return self._gather(ran or [(case.problem, self.shape(case.problem))])
+
+    def _draw(
+        self, seed: int, big: bool, has_time: Callable[[], bool]
+    ) -> list[tuple[Problem, Outcome]]:
+        backend = self.trial.backend
+        most, examples = (2**22, 25) if backend.compares_everything else (2**13, 10)
+        return explore(
+            self.trial.subject.space,
+            self.shape,
+            lambda: not backend.poisoned and has_time(),
+            seed,
+            *((2, None) if big else (examples, most)),
+        )
+
+    def _fresh(self, start: Problem) -> Result:
+        """Rounds of new shapes until one fails or the time is up. Every fourth round is big."""
+        until, result = self.allowance.search_until, Result(start, self.shape(start))
+        if result.outcome.verdict in ("failed", "not_reached"):
+            return result
+        for turn in itertools.count(1):
+            big = turn % 4 == 0 and until - time.monotonic() > _BIG_SHAPE_SECONDS
+            seed = self.trial.seed << 32 | turn
+            drawn = self._draw(seed, big, lambda: not until or time.monotonic() < until)
+            reached = [pair for pair in drawn if pair[1].verdict != "not_reached"]
+            count = result.shapes_run + len(reached)
+            result = self._gather([(result.problem, result.outcome), *reached])
+            result.shapes_run = count
+            if result.outcome.findings or time.monotonic() >= until:
+                break
+        return result
+
+    def _largest(self, start: Problem) -> Result:
+        """Steps down from the card's whole memory until the tensors and the reference fit."""
+        backend, reason = self.trial.backend, "the driver does not tell the card's memory"
+        total = backend.identity().get("memory_bytes")
+        if total:
+            shapes = list(
+                itertools.islice(
+                    shapes_within(self.trial.subject.space, start, total), _MOST_LARGEST_ATTEMPTS
+                )
+            )
+            for problem in shapes or [start]:
+                try:
+                    return Result(problem, self.trial.run(problem))
+                except TooLarge as error:
+                    reason = str(error)
+        return Result(start, Outcome(backend.name, "not_reached", reason=reason))
 
     def _launch_limits(self, start: Problem) -> Result:
         trial, space = self.trial, self.trial.subject.space

@@ -1,6 +1,19 @@
 """Tells whoever supervises this process how long the next step may take."""
 
+import math
+from dataclasses import dataclass
+
 from .._inputs.problem import Problem
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """Moments on the monotonic clock, which the processes of one host share."""
+
+    # When the case is stopped, finished or not.
+    deadline: float = math.inf
+    # Until when a search for fresh shapes goes on. It always makes one round.
+    search_until: float = 0.0
 
 
 class Watch:

@@ -1,8 +1,6 @@
 """The child's side of isolation: a pytest with the parent's arguments that runs what it is told."""
 
-import ctypes
 import os
-import signal
 import sys
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
@@ -12,14 +10,16 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from .._inputs.problem import Problem
-from .._run.watch import Watch
+from .._run.watch import Allowance, Watch
+from .briefing import Briefing
+from .processes import death_pact
 
-_PR_SET_PDEATHSIG = 1
 # The parent alone distributes work and writes files.
 _PARENT_OPTIONS: dict[str, Any] = {
     **dict.fromkeys(("xmlpath", "basetemp", "log_file", "benchmark_json", "benchmark_save")),
     **dict.fromkeys(("benchmark_autosave", "benchmark_compare", "benchmark_compare_fail")),
-    **dict.fromkeys(("lf", "stepwise", "cacheclear", "distload"), False),
+    **dict.fromkeys(("lf", "cacheclear", "distload"), False),
+    **dict.fromkeys(("stepwise", "stepwise_skip", "stepwise_reset"), False),
     "numprocesses": 0,
     "dist": "no",
     "tx": [],
@@ -55,16 +55,22 @@ class _ForwardingWatch(Watch):
         self._connection.send(Progress(seconds, step, bare, params, self.has_seen_launch))
 
 
+def bind_to_parent(config: pytest.Config) -> None:
+    if pact := death_pact():
+        pact()
+    for name, value in _PARENT_OPTIONS.items():
+        if hasattr(config.option, name):
+            setattr(config.option, name, value)
+
+
 class Child:
     def __init__(self, config: pytest.Config, socket: int) -> None:
-        if sys.platform == "linux":  # even kill -9 of the parent must free the GPU
-            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        bind_to_parent(config)
         os.set_inheritable(socket, False)
         self._connection = Connection(socket)
+        self.briefing: Briefing = self._connection.recv()
         self.is_spent = False
-        for name, value in _PARENT_OPTIONS.items():
-            if hasattr(config.option, name):
-                setattr(config.option, name, value)
+        self.allowance = Allowance()
 
     def watch(self, timeout_seconds: float) -> Watch:
         return _ForwardingWatch(timeout_seconds, self._connection)
@@ -74,7 +80,7 @@ class Child:
         config, items = session.config, {item.nodeid: item for item in session.items}
         while True:
             try:
-                nodeid, next_nodeid = self._connection.recv()
+                nodeid, next_nodeid, self.allowance = self._connection.recv()
             except EOFError:
                 return True
             if nodeid not in items:

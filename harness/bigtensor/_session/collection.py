@@ -1,20 +1,24 @@
 """Turns attached tests into pytest items."""
 
+import zlib
 from collections import Counter
 from dataclasses import dataclass
 
 import pytest
 
-from .._backends.choice import choose_backend
+from .._backends.choice import choose_backend, take_gpu
 from .._declare.attachment import Attachment
 from .._errors import UsageError, unknown
 from .._plan.planner import plan_cases, plan_shape
 from .._plan.space import ShapeSpace
 from .._run.benchmark import device_clock
 from .._sizes import format_dims
+from .briefing import Briefing
 from .execution import Execution
+from .nightly import affordable, in_nightly_order, plan_nightly
 from .planned import Planned, planned_for
 from .reporting import Reporting
+from .scheduling import Scheduling
 from .settings import Settings
 
 
@@ -22,6 +26,7 @@ from .settings import Settings
 class Collection:
     config: pytest.Config
     settings: Settings
+    briefing: Briefing
 
     def __post_init__(self) -> None:
         try:
@@ -30,33 +35,52 @@ class Collection:
             pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
         self.execution = Execution(self.config, self.settings, self.choice)
         self.config.pluginmanager.register(self.execution, "bigtensor-execution")
+        self._sharing = None
+        if self.choice.name == "gpu" and self.briefing.gpu_slot is not None:
+            self._sharing = take_gpu(self.briefing.gpu_slot)
+        scheduling = Scheduling(self.config, self.settings, self.briefing, self.execution)
+        self.config.pluginmanager.register(scheduling, "bigtensor-scheduling")
+        self._in_other_shards = 0
         self._known_dims: set[str] = set()
         self._left_out: Counter[str] = Counter()
 
     @classmethod
-    def of(cls, config: pytest.Config, settings: Settings) -> "Collection":
+    def of(cls, config: pytest.Config, settings: Settings, briefing: Briefing) -> "Collection":
         existing = config.pluginmanager.get_plugin("bigtensor-collection")
         if isinstance(existing, cls):
             return existing
-        collection = cls(config, settings)
+        collection = cls(config, settings, briefing)
         config.pluginmanager.register(collection, "bigtensor-collection")
         return collection
 
     def parametrize(self, metafunc: pytest.Metafunc, attachment: Attachment) -> None:
-        settings = self.settings
         try:
             space = ShapeSpace(attachment.resolved())
             self._known_dims.update(space.op.dims)
-            if settings.shape is None:
-                plan = plan_cases(space, settings.is_nightly)
-            else:
-                plan = plan_shape(space, settings.shape, settings.benchmark)
-            planned = [Planned(space, case, plan.excluded) for case in plan.cases]
+            planned = self._plan(space, metafunc.definition.nodeid)
             entries: list[object] = [*planned] or [None]
             ids = [entry.case.id for entry in planned] or ["unclaimed"]
         except UsageError as error:
             entries, ids = [UsageError(f"{attachment.op.name}: {error}")], ["declaration"]
         metafunc.parametrize("_bt_run", entries, indirect=True, ids=ids)
+
+    def _plan(self, space: ShapeSpace, test: str) -> list[Planned]:
+        settings = self.settings
+        if settings.shape is not None:
+            plan = plan_shape(space, settings.shape, settings.benchmark)
+        elif settings.is_nightly:
+            own = [old for old in self.briefing.failing if old.id.startswith(f"{test}[")]
+            full = plan_nightly(space, own)
+            if settings.budget is None or any("[" in name for name in self.config.args):
+                return full
+            sample = affordable(full, own, settings.budget, settings.seed)
+            self._left_out["cases of the full product are beyond --bt-budget"] += len(full) - len(
+                sample
+            )
+            return sample
+        else:
+            plan = plan_cases(space)
+        return [Planned(space, case, plan.excluded) for case in plan.cases]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -71,10 +95,19 @@ class Collection:
                 timed.append(_with_device_clock(item, planned))
             else:
                 kept.append(item)
-        items[:] = kept + timed
-        self.config.hook.pytest_deselected(items=dropped)
-        self._require_shape_used(items)
+        self._require_shape_used(kept + timed)
+        if self.settings.is_nightly:
+            kept = in_nightly_order(kept, self.briefing.failing, self.settings.seed)
+        items[:] = filter(self._is_in_shard, kept + timed)
+        elsewhere = [item for item in kept + timed if not self._is_in_shard(item)]
+        self._in_other_shards = len(elsewhere)
+        self.config.hook.pytest_deselected(items=dropped + elsewhere)
         self.execution.notes = self._notes()
+
+    def _is_in_shard(self, item: pytest.Item) -> bool:
+        """By the id alone, so that neither order nor selection moves a case between shards."""
+        number, total = self.settings.shard or (1, 1)
+        return total == 1 or zlib.crc32(ascii(item.nodeid).encode()) % total == number - 1
 
     def _reason_to_leave_out(self, item: pytest.Item, planned: Planned | None) -> str | None:
         if planned is None:
@@ -87,6 +120,8 @@ class Collection:
                 return "benchmarks cannot run under xdist, so nothing was timed"
             if self.config.getoption("benchmark_disable", True):
                 return "benchmarks are disabled, so nothing was timed"
+        if self.choice.name != "gpu" and planned.case.kind in ("stress", "largest", "sanitizer"):
+            return "stress, largest-shape and sanitizer cases need a GPU"
         if self.choice.name == "gpu" and not planned.case.suits_gpu:
             return (
                 "cases need over 64 GiB or rows the reference cannot hold; the emulator probes them"
@@ -106,19 +141,23 @@ class Collection:
             )
 
     def _notes(self) -> list[str]:
-        return [f"deselected: {count} {reason}" for reason, count in self._left_out.items()]
+        notes = [f"deselected: {count} {reason}" for reason, count in (+self._left_out).items()]
+        return notes + ([self._sharing] if self._sharing else [])
 
     def pytest_report_collectionfinish(self) -> list[str]:
         settings, choice = self.settings, self.choice
         where = "gpu backend" if choice.name == "gpu" else f"cpu backend emulating {settings.arch}"
         header = f"{where} ({choice.reason}), {settings.profile} profile, seed {settings.seed}"
+        if settings.shard:
+            header += ", shard {}/{}".format(*settings.shard)
         return [f"bigtensor: {line}" for line in (header, *self._notes())]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
         """Opens the report folder before the first case, so that a bad one costs no work."""
-        if any(map(planned_for, session.items)) and not self.config.option.collectonly:
-            Reporting.of(self.config, self.settings)
+        has_cases = self._in_other_shards or any(map(planned_for, session.items))
+        if has_cases and not self.config.option.collectonly:
+            Reporting.of(self.config, self.settings, self.briefing)
 
 
 def _with_device_clock(item: pytest.Item, planned: Planned) -> pytest.Item:

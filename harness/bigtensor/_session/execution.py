@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache, partial
 from typing import Any
 
@@ -11,37 +11,46 @@ import pytest
 
 from .._backends.base import Backend
 from .._backends.choice import Choice, open_backend
+from .._backends.gpu import nvml
 from .._errors import UsageError, unknown
 from .._records import CaseRecord, Outcome
 from .._report.failure import case_summary, failure_text
 from .._run.runner import Result, Runner
 from .._run.subject import Subject
 from .._run.trial import Trial
-from .._run.watch import Watch
+from .._run.watch import Allowance, Watch
 from .benchmarking import time_case
 from .child import Child
-from .isolation import Isolation, Loss
-from .planned import Planned, make_record, planned_for
+from .isolation import Loss
+from .nightly import failing_entry
+from .planned import Planned, Stage, make_record, planned_for, replay_arguments, shape_id
+from .resuming import Provenance
+from .sanitizer import TOOLS, sanitize
 from .settings import Settings
 
 _RECORD = pytest.StashKey[CaseRecord]()
+_EXTRAS = pytest.StashKey[dict[str, Any]]()
 _IS_USAGE_ERROR = pytest.StashKey[bool]()
+_HEALTH_INTERVAL_SECONDS = 0.5
 
 
 class Execution:
     def __init__(self, config: pytest.Config, settings: Settings, choice: Choice) -> None:
         self._settings = settings
-        self._choice = choice
+        self.choice = choice
         self._open = cache(open_backend)
         self._backend: Backend | None = None
         self._bisected: dict[object, set[object]] = defaultdict(set)
         self._launching_tests: set[object] = set()
         child = config.pluginmanager.get_plugin("bigtensor-child")
         self._child = child if isinstance(child, Child) else None
-        wanted = {"always": True, "never": False}.get(settings.isolate, choice.name == "gpu")
-        isolated = wanted and not self._child and not config.getoption("usepdb", False)
-        self._isolation = Isolation(config) if isolated else None
-        self._loss: Loss | None = None
+        machine = nvml.machine() if choice.name == "gpu" else choice.name
+        self.provenance = Provenance(config.rootpath, settings, machine)
+        self._ecc_errors: list[int | None] = [None, None]
+        self._health_due = 0.0
+        # Set before each item by whoever schedules it.
+        self.loss: Loss | None = None
+        self.allowance = Allowance()
         self.notes: list[str] = []
 
     def prepare(self, request: pytest.FixtureRequest) -> Callable[[Callable[..., Any]], None]:
@@ -59,8 +68,32 @@ class Execution:
         except UsageError as error:
             item.stash[_IS_USAGE_ERROR] = True
             raise pytest.fail.Exception(f"{planned.space.op.name}: {error}", False) from None
-        record = item.stash[_RECORD] = make_record(item, planned, result, self._settings)
+        record = make_record(item, planned, result, self._settings)
         record.seconds, record.timing = time.perf_counter() - started, timing
+        extras: dict[str, Any] = {}
+        # A lost child took with it the list of files that it had read.
+        is_lasting = record.verdict != "not_reached" and not (self.loss or record.fallback)
+        if is_lasting and planned.case.kind not in ("benchmark", "fresh"):
+            extras["stamp"] = self.provenance.stamp()
+        self.conclude(item, planned, record, result, extras)
+
+    def conclude(
+        self,
+        item: pytest.Item,
+        planned: Planned,
+        record: CaseRecord,
+        result: Result,
+        extras: dict[str, Any],
+    ) -> None:
+        """Passes, fails or skips the item. `extras` travel with the record to the report."""
+        __tracebackhide__ = True
+        if record.verdict == "failed" and planned.case.kind != "benchmark":
+            found = shape_id(item, planned, result)
+            unlisted = result.problem if found or self._settings.shape else None
+            extras["failing"] = asdict(
+                failing_entry(found or record.id, self.choice.name, unlisted)
+            )
+        item.stash[_RECORD], item.stash[_EXTRAS] = record, extras
         item.user_properties += [("verdict", record.verdict), ("shape", case_summary(record))]
         if record.verdict == "failed":
             pytest.fail(failure_text(record), pytrace=False)
@@ -76,14 +109,19 @@ class Execution:
         settings, case = self._settings, planned.case
         test = request.node.nodeid.replace(case.id, "")
         watch = self._child.watch(settings.timeout) if self._child else Watch(settings.timeout)
-        if self._loss:
-            return self._explain_loss(self._loss, planned, subject, self._bisected[test]), None
+        if self.loss:
+            return self._explain_loss(self.loss, planned, subject, self._bisected[test]), None
         if test in self._launching_tests:
             watch.saw_launch()
-        self._backend = self._backend or self._open(self._choice.name, settings.arch)
+        if self._backend is None:
+            self._backend = self._open(self.choice.name, settings.arch)
+            self._sample_health()
         trial = Trial(subject, self._backend, watch, settings.seed)
-        runner = Runner(trial, self._emulator, self._bisected[test], settings.is_nightly)
+        allowance = self._child.allowance if self._child else self.allowance
+        runner = Runner(trial, self._emulator, self._bisected[test], settings.is_nightly, allowance)
         try:
+            if case.kind == "sanitizer":
+                return self._sanitized(request.node, planned, runner), None
             if case.kind != "benchmark":
                 return runner.run(case), None
             outcome, timing = time_case(request, runner, case, settings.cache)
@@ -93,6 +131,25 @@ class Execution:
                 self._launching_tests.add(test)
             if self._child:
                 self._child.is_spent = self._backend.poisoned
+
+    def _sanitized(self, item: pytest.Item, planned: Planned, runner: Runner) -> Result:
+        result, seconds = runner.run(planned.case), self._settings.timeout
+        if result.outcome.verdict == "verified":
+            as_shape = replace(planned, stage=Stage.KEPT)
+            replay = replay_arguments(item, as_shape, result, self._settings)
+            runner.trial.watch.expect((len(TOOLS) + 1) * seconds, "the sanitizer", result.problem)
+            sanitize(result.outcome, replay, item.config.invocation_params.dir, seconds)
+        return result
+
+    def _sample_health(self) -> dict[str, Any]:
+        """Asked as a case ends, when the memory that it used is still held."""
+        card = getattr(self._backend, "card", None)
+        if card is None or time.monotonic() < self._health_due:
+            return {}
+        is_first, self._health_due = not self._health_due, time.monotonic()
+        self._health_due += 0 if is_first else _HEALTH_INTERVAL_SECONDS
+        health, self._ecc_errors = card.health(self._ecc_errors)
+        return {card.identity()["uuid"] or health.name: asdict(health)}
 
     def _emulator(self) -> Backend:
         """Emulates the GPU in use, where that is known."""
@@ -107,12 +164,12 @@ class Execution:
     ) -> Result:
         """A hang is looked into on the emulator. What killed a process is not run again."""
         problem = loss.problem_for(planned.case.problem, planned.space.op)
-        result = Result(problem, Outcome(self._choice.name, "failed", [loss.finding]))
+        result = Result(problem, Outcome(self.choice.name, "failed", [loss.finding]))
         if loss.progress and loss.progress.step == "the kernel" and loss.progress.has_seen_launch:
             watch = Watch(self._settings.timeout)
             watch.saw_launch()
             trial = Trial(subject, self._emulator(), watch, self._settings.seed)
-            Runner(trial, self._emulator, bisected).follow_up(result)
+            Runner(trial, self._emulator, bisected, allowance=self.allowance).follow_up(result)
         return result
 
     @pytest.hookimpl(wrapper=True)
@@ -125,8 +182,13 @@ class Execution:
             names = planned.space.attachment.supplied_names()
             report.longrepr = f"{unknown('argument or fixture', call.excinfo.value.argname, names)}"
         if call.when == "call" and _RECORD in item.stash:
-            vars(report)["bigtensor"] = {"case": asdict(item.stash[_RECORD]), "run": self._facts()}
-            del item.stash[_RECORD]
+            vars(report)["bigtensor"] = {
+                "case": asdict(item.stash[_RECORD]),
+                "run": self._facts(),
+                "health": self._sample_health(),
+                **item.stash[_EXTRAS],
+            }
+            del item.stash[_RECORD], item.stash[_EXTRAS]
         elif call.when == "call" and _IS_USAGE_ERROR in item.stash:
             vars(report)["bigtensor"] = {"error": True, "run": self._facts()}
             vars(report).pop("wasxfail", None)
@@ -135,7 +197,7 @@ class Execution:
 
     def _facts(self) -> dict[str, Any]:
         device = {"device": self._backend.identity()} if self._backend else {}
-        choice = self._choice
+        choice = self.choice
         return {"backend": choice.name, "why": choice.reason, "notes": self.notes, **device}
 
     @pytest.hookimpl(optionalhook=True)
@@ -144,24 +206,7 @@ class Execution:
             machine_info["gpu"] = self._backend.identity()
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Any:
-        """Returning None leaves the item to pytest, in this process."""
-        planned, self._loss = planned_for(item), None
-        if planned is None or self._isolation is None:
-            return None
-        if planned.case.kind == "benchmark":
-            self._isolation.stop()
-            return None
-        self._loss = self._isolation.run(item, nextitem)
-        return None if self._loss else True
-
-    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self) -> None:
         """Whatever killed the child before its case began must not be run here."""
-        if self._loss and not self._loss.progress:
-            pytest.fail(self._loss.finding.message, pytrace=False)
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionfinish(self) -> None:
-        if self._isolation:
-            self._isolation.stop()
+        if self.loss and not self.loss.progress:
+            pytest.fail(self.loss.finding.message, pytrace=False)

@@ -5,8 +5,8 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
+import time
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from typing import IO, Any
@@ -16,10 +16,20 @@ import pytest
 from .._declare.operation import Operation
 from .._inputs.problem import Problem
 from .._records import Finding
+from .._run.watch import Allowance
+from .briefing import Briefing
 from .child import Progress
+from .processes import PYTEST_COMMAND, pytest_environment
 from .settings import SOCKET_VARIABLE
 
 _EXIT_SECONDS = 20
+# A longer wait overflows poll().
+_LONGEST_WAIT_SECONDS = 10**6
+_MOST_SPARES = 4
+
+
+class OutOfTime(Exception):
+    """The run's budget ended in the middle of a case."""
 
 
 @dataclass
@@ -39,16 +49,14 @@ class Loss:
 
 
 class _Worker:
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, briefing: Briefing) -> None:
         ours, theirs = socket.socketpair()
         self.output: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_XDIST")}
-        environment[SOCKET_VARIABLE] = str(theirs.fileno())
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
+        environment = {**pytest_environment(), SOCKET_VARIABLE: str(theirs.fileno())}
         shown = config.getoption("capture") == "no"
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "pytest", *map(str, config.invocation_params.args)],
+                [*PYTEST_COMMAND, *map(str, config.invocation_params.args)],
                 cwd=config.invocation_params.dir,
                 env=environment,
                 stdin=subprocess.DEVNULL,
@@ -58,6 +66,8 @@ class _Worker:
                 start_new_session=True,
             )
         self.connection = Connection(ours.detach())
+        with contextlib.suppress(OSError):  # a child that died at once is noticed on first use
+            self.connection.send(briefing.for_child())
 
     def end(self, patience_seconds: float) -> str:
         """Says how it ended."""
@@ -75,30 +85,51 @@ class _Worker:
 
 
 class Isolation:
-    def __init__(self, config: pytest.Config) -> None:
+    """Once a child has been lost, others start ahead of need. They make no CUDA context."""
+
+    def __init__(self, config: pytest.Config, briefing: Briefing) -> None:
         self._config = config
+        self._briefing = briefing
         self._worker: _Worker | None = None
+        self._spares: list[_Worker] = []
+        self._children_used = 0
         self._is_busy = False
 
-    def run(self, item: pytest.Item, nextitem: pytest.Item | None) -> Loss | None:
+    def start_early(self) -> None:
+        """Lets the first child collect while this process does."""
+        self._spares.append(_Worker(self._config, self._briefing))
+
+    def _next_worker(self) -> _Worker:
+        affordable = max(1, min(_MOST_SPARES, (os.cpu_count() or 1) // 4))
+        while len(self._spares) <= min(self._children_used, affordable):
+            self._spares.append(_Worker(self._config, self._briefing))
+        self._children_used += 1
+        return self._spares.pop(0)
+
+    def run(
+        self, item: pytest.Item, nextitem: pytest.Item | None, allowance: Allowance
+    ) -> Loss | None:
         """Reports the item as the child ran it, or says how the child was lost."""
-        worker = self._worker = self._worker or _Worker(self._config)
+        worker = self._worker = self._worker or self._next_worker()
         progress: Progress | None = None
         self._is_busy = True
         try:
-            worker.connection.send((item.nodeid, nextitem.nodeid if nextitem else None))
-            while worker.connection.poll(progress.seconds if progress else None):
+            worker.connection.send((item.nodeid, nextitem.nodeid if nextitem else None, allowance))
+            while worker.connection.poll(_patience(progress, allowance)):
                 message = worker.connection.recv()
                 if not isinstance(message, Progress):
                     self._finish(item, nextitem, message)
                     return None
                 progress = message
+                if time.monotonic() >= allowance.deadline:
+                    break
         except (EOFError, OSError):
             self._worker = None
             message = f"the process running the case {worker.end(_EXIT_SECONDS)}"
             return Loss(Finding("crash", message), progress)
-        self.stop()
-        assert progress is not None
+        self._retire()
+        if progress is None or time.monotonic() >= allowance.deadline:
+            raise OutOfTime
         message = f"{progress.step} did not finish within {progress.seconds:.3g} s"
         cause = "a loop whose 32-bit counter wraps before it reaches its bound, or a deadlock"
         return Loss(Finding("timeout", message, cause), progress)
@@ -106,7 +137,7 @@ class Isolation:
     def _finish(self, item: pytest.Item, nextitem: pytest.Item | None, done: Any) -> None:
         self._is_busy = False
         if done.is_spent:
-            self.stop()
+            self._retire()
         hook = item.ihook
         hook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         for data in done.reports:
@@ -117,6 +148,16 @@ class Isolation:
         item.session._setupstate.teardown_exact(nextitem)
 
     def stop(self) -> None:
+        while self._spares:
+            self._spares.pop().end(0)
+        self._retire()
+
+    def _retire(self) -> None:
         worker, self._worker = self._worker, None
         if worker:
             worker.end(0 if self._is_busy else _EXIT_SECONDS)
+
+
+def _patience(progress: Progress | None, allowance: Allowance) -> float:
+    step_seconds = progress.seconds if progress else _LONGEST_WAIT_SECONDS
+    return max(0, min(step_seconds, allowance.deadline - time.monotonic(), _LONGEST_WAIT_SECONDS))

@@ -3,6 +3,7 @@
 import os
 import shlex
 from dataclasses import dataclass
+from enum import IntEnum, auto
 
 import pytest
 
@@ -15,12 +16,27 @@ from .._run.runner import Result
 from .._sizes import format_dims
 from .settings import Settings
 
+_SEARCHES = ("explore", "explore_big", "launch_limits", "fresh", "largest")
+
+
+class Stage(IntEnum):
+    """The order of a nightly run."""
+
+    KEPT = auto()
+    COVERING = auto()
+    PRODUCT = auto()
+    STRESS = auto()
+    LARGEST = auto()
+    SANITIZER = auto()
+    FRESH = auto()
+
 
 @dataclass(frozen=True)
 class Planned:
     space: ShapeSpace
     case: Case
     excluded: dict[str, str]
+    stage: Stage = Stage.COVERING
 
 
 def planned_for(item: pytest.Item) -> Planned | None:
@@ -51,28 +67,42 @@ def make_record(
         excluded=planned.excluded,
         shapes_run=result.shapes_run,
         seed=settings.seed,
-        replay=_replay_command(item, planned, result, settings),
+        replay=shlex.join(["pytest", *replay_arguments(item, planned, result, settings)]),
         fallback=result.fallback,
         envelope=result.envelope,
         switches=result.switches,
     )
 
 
-def _replay_command(
-    item: pytest.Function, planned: Planned, result: Result, settings: Settings
-) -> str:
-    node, shape = item.nodeid.partition("::")[2], settings.shape
-    if planned.case.kind in ("explore", "explore_big", "launch_limits") and result.problem.dims:
-        shape = dict(result.problem.dims)
-        node = node.replace(planned.case.id, case_for(planned.space, result.problem).id)
+def shape_id(item: pytest.Item, planned: Planned, result: Result) -> str | None:
+    """The node id that --bt-shape gives the result's shape, if no plan lists that shape."""
+    is_found = planned.case.kind in _SEARCHES or planned.stage == Stage.KEPT
+    if not is_found or not result.problem.dims:
+        return None
+    return with_case_id(item, planned, case_for(planned.space, result.problem).id)
+
+
+def with_case_id(item: pytest.Item, planned: Planned, case_id: str) -> str:
+    test, bracket, ids = item.nodeid.partition("[")
+    return test + bracket + ids.replace(planned.case.id, case_id, 1)
+
+
+def replay_arguments(
+    item: pytest.Item, planned: Planned, result: Result, settings: Settings
+) -> list[str]:
+    found = shape_id(item, planned, result)
+    shape = dict(result.problem.dims) if found else settings.shape
+    node = (found or item.nodeid).partition("::")[2]
     path = os.path.relpath(item.path, item.config.invocation_params.dir)
     backend = "gpu" if result.fallback else result.outcome.backend
-    words = ["pytest", f"{path}::{node}", f"--bt-backend={backend}", f"--bt-seed={settings.seed}"]
+    words = [f"{path}::{node}", f"--bt-backend={backend}", f"--bt-seed={settings.seed}"]
     if backend == "cpu" and settings.arch != "sm_90":
         words.append(f"--bt-arch={settings.arch}")
+    if any(finding.kind == "timeout" for finding in result.outcome.findings):
+        words += [f"--bt-timeout={settings.timeout:g}", "--bt-isolate=always"]
     if shape:
         words.append(f"--bt-shape={format_dims(shape, ',')}")
         words += ["--bt-benchmark"] * settings.benchmark
     elif settings.is_nightly:
         words.append("--bt-profile=nightly")
-    return shlex.join(words)
+    return words

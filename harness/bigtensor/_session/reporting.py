@@ -1,55 +1,99 @@
 """Collects the records of a run, in the one process that writes its report."""
 
 import platform
+import signal
 import subprocess
+import threading
 import time
+from collections import Counter
+from collections.abc import Generator, Mapping
 from datetime import UTC, datetime
 from importlib import metadata
 from typing import Any
 
 import pytest
 
+from .._errors import UsageError
 from .._records import CaseRecord
-from .._report.results import RESULTS_FILE, Results, save_results
+from .._report.codec import decode, encode
+from .._report.failing import Failing, update_failing
+from .._report.health import Health, join_health
+from .._report.journal import Entry, Journal
+from .._report.results import RESULTS_FILE, Results, RunFacts, save_results
 from .._report.terminal import summary_lines
+from .briefing import Briefing
+from .folding import repeats_folded
+from .progress import ProgressLines
 from .settings import Settings
 
 _PACKAGES = ("pytest-bigtensor", "pytest", "numpy", "nvidia-cuda-nvrtc", "torch", "triton")
 
 
 class Reporting:
-    def __init__(self, config: pytest.Config, settings: Settings) -> None:
-        self._settings = settings
-        self._is_writer = not (
-            hasattr(config, "workerinput") or config.pluginmanager.has_plugin("bigtensor-child")
-        )
-        self._started = time.monotonic()
+    def __init__(self, config: pytest.Config, settings: Settings, briefing: Briefing) -> None:
+        self._config, self._settings, self._briefing = config, settings, briefing
         self._results = Results()
         self._problems: list[str] = []
         self._closing_lines: list[str] = []
-        if self._is_writer:
-            self._results.run = _run_facts(config, settings)
-            try:
-                settings.report.mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                message = f"--bt-report: cannot create {settings.report}: {error.strerror}"
-                pytest.exit(message, pytest.ExitCode.USAGE_ERROR)
+        self._left_out: Counter[str] = Counter()
+        self._health: dict[str, Health] = {}
+        self._failing: list[Failing] = []
+        self._notes = dict.fromkeys(briefing.notes)
+        self._progress = ProgressLines(settings.budget and briefing.started + settings.budget)
+        self._journal: Journal | None = None
+        if hasattr(config, "workerinput") or config.pluginmanager.has_plugin("bigtensor-child"):
+            return
+        try:
+            self._journal = Journal(settings.report, settings.seed, settings.resume)
+        except UsageError as error:
+            raise pytest.UsageError(f"--bt-report: {error}") from None
+        config.add_cleanup(self._journal.close)
+        self._results.run = _run_facts(config, settings)
+        _interrupt_on_sigterm(config)
+        terminal: Any = config.pluginmanager.get_plugin("terminalreporter")
+        if terminal and settings.is_nightly:
+            terminal.showfspath = False  # tests take turns, so each case would start a line
 
     @classmethod
-    def of(cls, config: pytest.Config, settings: Settings) -> "Reporting":
+    def of(cls, config: pytest.Config, settings: Settings, briefing: Briefing) -> "Reporting":
         existing = config.pluginmanager.get_plugin("bigtensor-reporting")
         if isinstance(existing, cls):
             return existing
-        reporting = cls(config, settings)
+        reporting = cls(config, settings, briefing)
         config.pluginmanager.register(reporting, "bigtensor-reporting")
         return reporting
 
     def add(self, report: Any) -> None:
-        self._results.run |= report.bigtensor["run"]
-        if "case" in report.bigtensor:
-            self._results.cases.append(CaseRecord.from_json(report.bigtensor["case"]))
-        if "error" in report.bigtensor:
-            self._results.run.setdefault("errors", {})[report.nodeid] = report.longreprtext
+        if self._journal is None:
+            return
+        data, run = report.bigtensor, self._results.run
+        run |= data["run"]
+        self._notes |= dict.fromkeys(data["run"]["notes"])
+        join_health(self._health, {uuid: Health(**h) for uuid, h in data.get("health", {}).items()})
+        if "error" in data:
+            run.setdefault("errors", {})[report.nodeid] = report.longreprtext
+            return
+        record = CaseRecord.from_json(data["case"])
+        self._results.cases.append(record)
+        self._failing += [Failing(**data["failing"])] if "failing" in data else []
+        if "reused" in data:
+            run["reused"] = run.get("reused", 0) + 1
+        else:
+            stamp = data.get("stamp", {"sources": "", "key": ""})
+            if "files" in stamp:
+                self._journal.append(Entry(stamp["sources"], files=stamp["files"]))
+            self._journal.append(Entry(stamp["sources"], stamp["key"], record))
+        self._show_progress(record, "reused" in data)
+
+    def _show_progress(self, record: CaseRecord, is_reused: bool) -> None:
+        plugins: Any = self._config.pluginmanager
+        total = plugins.get_plugin("session").testscollected
+        line = self._progress.after(record, total, is_reused)
+        if line and (terminal := plugins.get_plugin("terminalreporter")):
+            terminal.write_line(f"\n{line}")
+
+    def leave_out(self, counts: Mapping[str, int]) -> None:
+        self._left_out.update(counts)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: Any) -> tuple[str, str, str] | None:
@@ -57,11 +101,19 @@ class Reporting:
         return ("error", "E", "ERROR") if "error" in getattr(report, "bigtensor", ()) else None
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if not self._is_writer:
+        if self._journal is None:
             return
         results = self._results
-        results.run["seconds"] = round(time.monotonic() - self._started, 1)
-        if not any(case.verdict != "not_reached" for case in results.cases):
+        results.run |= {
+            "seconds": round(time.monotonic() - self._briefing.started, 1),
+            "notes": list(self._notes),
+            "left_out": dict(self._left_out),
+            "health": encode(self._health),
+        }
+        self._problems += filter(None, [self._journal.problem])
+        if self._settings.shard and not (session.testscollected or session.testsfailed):
+            session.exitstatus = pytest.ExitCode.OK  # `bigtensor merge` judges the whole
+        elif not any(case.verdict != "not_reached" for case in results.cases):
             self._problems.append("nothing was verified or probed, so this run cannot pass")
         status = session.exitstatus or (pytest.ExitCode.TESTS_FAILED if self._problems else 0)
         results.run["exit_status"] = int(status)
@@ -78,8 +130,18 @@ class Reporting:
             self._closing_lines.append(f"results: {folder / RESULTS_FILE}")
             self._closing_lines += publish(self._results, folder)
             self._closing_lines.append(f"report: {folder / PAGE_FILE}")
+            passed = [case for case in self._results.cases if not case.findings]
+            cleared = {(case.backend, case.id) for case in passed if case.verdict != "not_reached"}
+            update_failing(folder, self._failing, cleared)
+        except UsageError as error:
+            self._closing_lines.append(f"{error}. It was left untouched; move it away.")
         except OSError as error:
             self._problems.append(f"cannot write to {folder}: {error.strerror}")
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_terminal_summary")
+    def pytest_terminal_summary_folded(self, terminalreporter: Any) -> Generator[None, Any, Any]:
+        with repeats_folded(terminalreporter, self._results.cases):
+            return (yield)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         run, write = self._results.run, terminalreporter.write_line
@@ -87,12 +149,26 @@ class Reporting:
         terminalreporter.section(f"bigtensor on {device}" if device else "bigtensor")
         for line in summary_lines(self._results.cases) if self._results.cases else ():
             write(line)
-        for note in run.get("notes", ()):
+        for note in decode(RunFacts, run).remarks():
             write(note)
+        if self._settings.is_nightly:
+            write(f"seed: {self._settings.seed}")
         for problem in self._problems:
             write(problem, red=True)
         for line in self._closing_lines:
             write(line)
+
+
+def _interrupt_on_sigterm(config: pytest.Config) -> None:
+    """A cancelled CI job then ends as after Ctrl-C, with its report written."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        config.add_cleanup(_restore_sigterm)
+
+
+def _restore_sigterm() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _run_facts(config: pytest.Config, settings: Settings) -> dict[str, Any]:
@@ -107,6 +183,8 @@ def _run_facts(config: pytest.Config, settings: Settings) -> dict[str, Any]:
         "profile": settings.profile,
         "seed": settings.seed,
         "strict": settings.strict,
+        "budget_seconds": settings.budget,
+        "shard": "{}/{}".format(*settings.shard) if settings.shard else "",
         "commit": _commit(config),
         "versions": versions,
     }

@@ -1,6 +1,8 @@
 """Command-line options and their ini twins. Imported by every pytest run, so it stays light."""
 
+import contextlib
 import re
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,11 @@ from .._sizes import parse_shape, parse_size
 
 # Set for an isolated child: the descriptor on which it hears from its parent.
 SOCKET_VARIABLE = "BIGTENSOR_PARENT_SOCKET"
+# Set for a pytest that compute-sanitizer runs.
+SANITIZED_VARIABLE = "BIGTENSOR_SANITIZED"
+LOADED_AT = time.time()
 
+_MOST_SECONDS = 366 * 24 * 3600
 _CHOICES = {
     "backend": ("auto", "gpu", "cpu"),
     "profile": ("default", "nightly"),
@@ -24,7 +30,9 @@ _VALUES = {
     "backend": ("auto", "where kernels run"),
     "profile": ("default", "a covering set of cases, or the full product"),
     "shape": ("", "run only this shape, such as rows=3,cols=2**31+1"),
-    "seed": ("", "seed of the inputs and of explored shapes (default: 0)"),
+    "seed": ("", "seed of the inputs and of explored shapes (default: 0; fresh each night)"),
+    "budget": ("", "the most time the whole run may take, such as 90s, 5m or 8h"),
+    "shard": ("", "run one part of the cases, such as 2/3"),
     "report": ("reports/latest", "folder for results.json and index.html"),
     "arch": ("sm_90", "the architecture to emulate, and to check launch limits against"),
     "timeout": ("120", "the most seconds one launch may take on a GPU"),
@@ -33,6 +41,7 @@ _VALUES = {
 }
 _FLAGS = {
     "strict": "fail cases that were not reached, or were too big for the GPU",
+    "resume": "reuse the results in the report folder's journal that still hold",
     "benchmark": "time the --bt-shape cases",
 }
 
@@ -55,12 +64,16 @@ class Settings:
     profile: str
     shape: dict[str, int] | None
     seed: int
+    is_seed_given: bool
+    budget: float | None
+    shard: tuple[int, int] | None
     report: Path
     arch: str
     timeout: float
     isolate: str
     cache: str
     strict: bool
+    resume: bool
     benchmark: bool
 
     @property
@@ -72,11 +85,14 @@ def read_settings(config: pytest.Config) -> Settings:
     values: dict[str, Any] = {}
     for name in (*_VALUES, *_FLAGS):
         given = config.getoption(f"bt_{name}")
-        value = config.getini(f"bt_{name}") if given is None else given
         try:
+            value = config.getini(f"bt_{name}") if given is None else given
             values[name] = value if name in _FLAGS else _parse(name, str(value).strip())
-        except UsageError as error:
-            raise pytest.UsageError(f"--bt-{name}: {error}") from None
+        except (ValueError, TypeError, RuntimeError, pytest.UsageError) as error:
+            where = f"bt_{name} in the configuration" if given is None else f"--bt-{name}"
+            raise pytest.UsageError(f"{where}: {error}") from None
+    values["is_seed_given"] = values["seed"] is not None
+    values["seed"] = values["seed"] or 0
     from_ini = config.getoption("bt_report") is None
     values["report"] = (config.rootpath if from_ini else config.invocation_params.dir) / values[
         "report"
@@ -92,7 +108,13 @@ def _parse(name: str, text: str) -> Any:
     if name == "shape":
         return parse_shape(text) if text else None
     if name == "seed":
-        return parse_size(text or 0)
+        return _seed(text) if text else None
+    if name == "budget":
+        return _seconds(text) if text else None
+    if name == "shard":
+        return _shard(text) if text else None
+    if name == "report" and not text:
+        raise UsageError("name a folder")
     if name == "timeout":
         return _seconds(text)
     if name == "arch":
@@ -100,9 +122,26 @@ def _parse(name: str, text: str) -> Any:
     return Path(text).expanduser() if name == "report" else text.lower()
 
 
+def _seed(text: str) -> int:
+    with contextlib.suppress(UsageError):
+        if (seed := parse_size(text)) < 2**63:
+            return seed
+    raise UsageError(f"{text!r} is not a whole number from 0 to 2^63-1")
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,6})\s*/\s*([0-9]{1,6})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise UsageError(f"cannot read {text!r} as a shard; of three, they are 1/3, 2/3 and 3/3")
+    return int(match[1]), int(match[2])
+
+
 def _seconds(text: str) -> float:
     """`90`, `90s`, `5m` or `1.5h`."""
     match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)\s*(s|m|min|h|)", text.lower())
     if not match or not float(match[1]):
         raise UsageError(f"cannot read {text!r} as a time; write it as 90, 90s, 5m or 1.5h")
-    return float(match[1]) * {"m": 60, "min": 60, "h": 3600}.get(match[2], 1)
+    seconds = float(match[1]) * {"m": 60, "min": 60, "h": 3600}.get(match[2], 1)
+    if seconds > _MOST_SECONDS:
+        raise UsageError(f"{text!r} is more than a year")
+    return seconds

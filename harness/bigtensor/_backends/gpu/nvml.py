@@ -1,11 +1,14 @@
 """What the driver knows about a GPU, asked without creating a CUDA context."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import pynvml
+
+from ..._report.health import Health
 
 _THROTTLES = {
     0x4: "power cap",
@@ -43,6 +46,30 @@ def cuda_major_version() -> int:
     return (_ask(pynvml.nvmlSystemGetCudaDriverVersion) or 13000) // 1000
 
 
+def _handles() -> list[Any]:
+    count = _ask(pynvml.nvmlDeviceGetCount) or 0
+    return [h for index in range(count) if (h := _ask(pynvml.nvmlDeviceGetHandleByIndex, index))]
+
+
+def visible_gpus() -> list[str]:
+    """The GPUs that CUDA will use, as CUDA_VISIBLE_DEVICES names them. NVML itself ignores it."""
+    count = _ask(pynvml.nvmlDeviceGetCount) or 0
+    if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return [str(index) for index in range(count)]
+    visible = []
+    for name in map(str.strip, chosen.split(",")):
+        if not (name.startswith(("GPU-", "MIG-")) or (name.isdecimal() and int(name) < count)):
+            break  # CUDA ignores all that follows an invalid entry
+        visible.append(name)
+    return visible
+
+
+def machine() -> list[Any]:
+    """The driver's version and the models of card."""
+    models = {str(_ask(pynvml.nvmlDeviceGetName, handle)) for handle in _handles()}
+    return [_ask(pynvml.nvmlSystemGetDriverVersion), *sorted(models)]
+
+
 @dataclass(frozen=True)
 class Card:
     handle: Any
@@ -62,6 +89,34 @@ class Card:
     def free_bytes(self) -> int | None:
         memory = self._query(pynvml.nvmlDeviceGetMemoryInfo)
         return None if memory is None else int(memory.free)
+
+    def own_bytes(self) -> int | None:
+        """None in most containers, where NVML lists processes under the host's ids."""
+        processes = self._query(pynvml.nvmlDeviceGetComputeRunningProcesses) or ()
+        return next((p.usedGpuMemory for p in processes if p.pid == os.getpid()), None)
+
+    def ecc_errors(self) -> list[int | None]:
+        """Corrected and uncorrected, since the driver was loaded."""
+        kinds = pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED, pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED
+        query = pynvml.nvmlDeviceGetTotalEccErrors
+        return [self._query(query, kind, pynvml.NVML_VOLATILE_ECC) for kind in kinds]
+
+    def health(self, ecc_before: list[int | None]) -> tuple[Health, list[int | None]]:
+        """The card's state with the ECC errors since `ecc_before`, and the new counts."""
+        memory, ecc = self._query(pynvml.nvmlDeviceGetMemoryInfo), self.ecc_errors()
+        corrected, uncorrected = (
+            None if now is None or was is None else max(0, now - was)
+            for now, was in zip(ecc, ecc_before, strict=True)
+        )
+        # The older query is deprecated, and older drivers lack the newer.
+        degrees = None
+        for name in ("nvmlDeviceGetTemperatureV", "nvmlDeviceGetTemperature"):
+            if degrees is None and hasattr(pynvml, name):
+                degrees = self._query(getattr(pynvml, name), pynvml.NVML_TEMPERATURE_GPU)
+        used = None if memory is None else int(memory.used)
+        model = self._query(pynvml.nvmlDeviceGetName) or "GPU"
+        throttles = self.clocks()["throttled_by"]
+        return Health(model, used, degrees, throttles, corrected, uncorrected), ecc
 
     def clocks(self) -> dict[str, Any]:
         reasons = self._query(pynvml.nvmlDeviceGetCurrentClocksEventReasons) or 0

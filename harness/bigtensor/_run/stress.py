@@ -1,0 +1,94 @@
+"""Launches one shape again and again, alone and then beside a copy of itself. Needs a GPU."""
+
+import gc
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+from .._backends.base import Choices, TooLarge
+from .._inputs.problem import Problem
+from .._records import Finding, Outcome
+from .trial import Trial, combine
+
+_ROUNDS = 5
+_LAUNCHES_PER_ROUND = 4
+_CONCURRENT_LAUNCHES = 4
+
+
+def stress(trial: Trial, problem: Problem) -> Outcome:
+    try:
+        alone = repeat(partial(trial.run, problem), partial(_held_bytes, trial))
+        if alone.verdict != "verified":
+            return alone
+        return combine([alone, _beside_a_copy(trial, problem)])
+    except TooLarge as error:
+        return Outcome(trial.backend.name, "not_reached", reason=str(error))
+
+
+def repeat(run: Callable[[], Outcome], held_bytes: Callable[[], dict[str, int]]) -> Outcome:
+    """Caches fill and level off, so only memory that grows in every round counts as a leak."""
+    outcomes, samples = [], []
+    for _ in range(_ROUNDS):
+        for _ in range(_LAUNCHES_PER_ROUND):
+            outcomes.append(run())
+            if outcomes[-1].findings and len(outcomes) > 1:
+                first = outcomes[-1].findings[0]
+                first.message += f", after {len(outcomes) - 1} launches that passed"
+                first.cause = "a race, or state that one launch leaves for the next"
+            if outcomes[-1].verdict != "verified":
+                return combine(outcomes)
+        samples.append(held_bytes())
+    outcome = combine(outcomes)
+    for holder, before in samples[0].items():
+        if all(a.get(holder, 0) < b.get(holder, 0) for a, b in pairwise(samples)):
+            gc.collect()
+            if (after := held_bytes().get(holder, 0)) >= samples[-1][holder]:
+                launches = len(outcomes) - _LAUNCHES_PER_ROUND
+                message = f"{holder} grew steadily, by {after - before} bytes in {launches} calls"
+                cause = "the launcher keeps, or never frees, what it allocates"
+                outcome.verdict = "failed"
+                outcome.findings = [Finding("memory_growth", message, cause)]
+                break
+    return outcome
+
+
+def _held_bytes(trial: Trial) -> dict[str, int]:
+    """This process's memory only: what others take from the card is no fault of the kernel."""
+    from .._backends.gpu.backend import GpuBackend
+    from .._backends.gpu.driver import cupy
+
+    assert isinstance(trial.backend, GpuBackend)
+    pool = cupy.get_default_memory_pool()
+    held, pooled = {"CuPy's memory in use": pool.used_bytes()}, pool.total_bytes()
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        held["torch's memory in use"] = torch.cuda.memory_allocated()
+        pooled += torch.cuda.memory_reserved()
+    if own := trial.backend.card.own_bytes():
+        held["GPU memory outside the pools"] = own - pooled
+    return held
+
+
+def _beside_a_copy(trial: Trial, problem: Problem) -> Outcome:
+    """The copy has other inputs, so any scratch memory that the two share corrupts the result."""
+    from .._backends.gpu.backend import GpuBackend
+    from .._backends.gpu.streams import side_by_side
+
+    subject, outcomes = trial.subject, list[Outcome]()
+    other = replace(trial, backend=GpuBackend(), seed=trial.seed + 1)
+    source = other.source(problem)
+
+    def call(**arguments: Any) -> Any:
+        own, copy = partial(subject.call, **arguments), partial(subject.invoke, run, source)
+        return side_by_side(own, copy)[0] if len(outcomes) % 2 else side_by_side(copy, own)[1]
+
+    crowded = replace(trial, subject=replace(subject, call=call))
+    while len(outcomes) < _CONCURRENT_LAUNCHES and all(o.verdict == "verified" for o in outcomes):
+        with other.started(source, Choices(), frugal=False) as run:
+            outcomes.append(crowded.run(problem))
+    for finding in outcomes[-1].findings:
+        finding.message = f"beside a launch on another stream, {finding.message}"
+        finding.cause = "concurrent launches share scratch memory or a __device__ variable"
+    return combine(outcomes)

@@ -1,0 +1,65 @@
+"""What the first process of a run decides, and tells its xdist workers and isolated children."""
+
+import json
+import secrets
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import pytest
+
+from .._errors import UsageError
+from .._report.codec import decode, encode
+from .._report.failing import Failing, load_failing
+from .._report.journal import Saved, read_journal
+from .settings import Settings
+
+
+@dataclass
+class Briefing:
+    seed: int
+    failing: list[Failing] = field(default_factory=list)
+    saved: Saved = field(default_factory=Saved)
+    notes: list[str] = field(default_factory=list)
+    # On this host's monotonic clock.
+    started: float = field(default_factory=time.monotonic)
+    # Which of its host's GPUs a worker takes.
+    gpu_slot: int | None = None
+
+    def for_child(self) -> "Briefing":
+        return Briefing(self.seed, self.failing)
+
+    def for_worker(self, gpu_slot: int | None) -> dict[str, Any]:
+        shared = json.dumps(encode(self, frozenset({"seed", "started"})))
+        return {"shared": shared, "age": time.monotonic() - self.started, "gpu_slot": gpu_slot}
+
+
+def read_briefing(config: pytest.Config, settings: Settings) -> Briefing:
+    if child := config.pluginmanager.get_plugin("bigtensor-child"):
+        return child.briefing
+    if sent := getattr(config, "workerinput", {}).get("bigtensor"):
+        briefing = decode(Briefing, json.loads(sent["shared"]))
+        briefing.started, briefing.gpu_slot = time.monotonic() - sent["age"], sent["gpu_slot"]
+        return briefing
+    return _decide(settings)
+
+
+def _decide(settings: Settings) -> Briefing:
+    briefing = Briefing(settings.seed)
+    try:
+        briefing.saved = read_journal(settings.report) if settings.resume else Saved()
+    except UsageError as error:
+        raise pytest.UsageError(f"--bt-resume: {error}") from None
+    if settings.resume and briefing.saved.seed is None:
+        briefing.notes.append(f"nothing to resume in {settings.report}, so every case was run")
+    if count := briefing.saved.damaged_lines:
+        briefing.notes.append(f"journal: ignored {count} torn or damaged line{'s' * (count > 1)}")
+    if not settings.is_seed_given and briefing.saved.seed is not None:
+        briefing.seed = briefing.saved.seed
+    elif not settings.is_seed_given and settings.is_nightly:
+        briefing.seed = secrets.randbits(31)
+    try:
+        briefing.failing = load_failing(settings.report) if settings.is_nightly else []
+    except UsageError as error:
+        briefing.notes.append(f"{error}; earlier failures were not tried first")
+    return briefing

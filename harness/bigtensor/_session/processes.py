@@ -1,0 +1,23 @@
+"""Starting processes that cannot outlive this one."""
+
+import ctypes
+import os
+import signal
+import sys
+from collections.abc import Callable
+from functools import partial
+
+_PR_SET_PDEATHSIG = 1
+PYTEST_COMMAND = (sys.executable, "-P", "-m", "pytest")
+
+
+def death_pact() -> Callable[[], object] | None:
+    """What a process calls to be killed with its parent, so that even kill -9 frees the GPU."""
+    if sys.platform != "linux":
+        return None
+    return partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def pytest_environment() -> dict[str, str]:
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_XDIST")}
+    return {**environment, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}

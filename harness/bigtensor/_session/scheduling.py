@@ -1,0 +1,117 @@
+"""Decides for each case whether it is reused, left out, sent to the child or run here."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import pytest
+
+from .._records import CaseRecord
+from .._run.runner import Result
+from .briefing import Briefing
+from .budget import Budget
+from .execution import Execution
+from .isolation import Isolation, OutOfTime
+from .planned import Planned, Stage, planned_for
+from .sanitizer import find_sanitizer
+from .settings import Settings
+
+_NO_TIME = "cases did not fit in --bt-budget"
+
+
+class Scheduling:
+    def __init__(
+        self, config: pytest.Config, settings: Settings, briefing: Briefing, execution: Execution
+    ) -> None:
+        self._config, self._settings, self._briefing = config, settings, briefing
+        self._execution = execution
+        # Only a case in another process can be stopped when the budget ends.
+        by_default = execution.choice.name == "gpu" or settings.budget is not None
+        wanted = {"always": True, "never": False}.get(settings.isolate, by_default)
+        is_child = config.pluginmanager.has_plugin("bigtensor-child")
+        isolated = wanted and not is_child and not config.getoption("usepdb", False)
+        self._isolation = Isolation(config, briefing) if isolated else None
+        if self._isolation and settings.is_nightly and not config.option.collectonly:
+            self._isolation.start_early()
+        self._reusable: dict[str, CaseRecord] = {}
+        self._left_out: Counter[str] = Counter()
+        self._searches_left: dict[str, float] = {}
+        self._failed_before = {old.id for old in briefing.failing}
+        self._has_cases = False
+        self._last_kind = ""
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        settings, items = self._settings, session.items
+        is_staged = settings.is_nightly and settings.shape is None
+        self._budget = Budget(settings.budget, self._briefing.started, len(items), is_staged)
+        self._reusable = self._execution.provenance.still_valid(self._briefing.saved)
+        plans = {item.nodeid: planned for item in items if (planned := planned_for(item))}
+        self._has_cases = bool(plans or settings.shard)
+        searches = [nodeid for nodeid, planned in plans.items() if planned.stage == Stage.FRESH]
+        workers = getattr(self._config, "workerinput", {}).get("workercount", 1)
+        self._searches_left = {n: left / workers for left, n in enumerate(searches[::-1], 1)}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Any:
+        """Returning None leaves the item to pytest, in this process."""
+        planned, execution = planned_for(item), self._execution
+        execution.loss = None
+        if planned is None:
+            return None
+        if item.nodeid in self._reusable:
+            assert isinstance(item, pytest.Function)
+            item.fixturenames = []
+            return None
+        if reason := self._reason_to_leave_out(item, planned):
+            return self._leave_out(item, nextitem, reason)
+        execution.allowance = self._budget.allowance(self._searches_left.get(item.nodeid, 1))
+        if self._isolation is None:
+            return None
+        if planned.case.kind == "benchmark":
+            self._isolation.stop()
+            return None
+        if planned.case.kind == "sanitizer" and self._last_kind != "sanitizer":
+            self._isolation.stop()  # the sanitizer's process needs the memory that the child holds
+        self._last_kind = planned.case.kind
+        try:
+            execution.loss = self._isolation.run(item, nextitem, execution.allowance)
+        except OutOfTime:
+            return self._leave_out(
+                item, nextitem, f"stopped unfinished by --bt-budget: {item.name}"
+            )
+        return None if execution.loss else True
+
+    def _reason_to_leave_out(self, item: pytest.Item, planned: Planned) -> str | None:
+        if planned.case.kind == "sanitizer" and not find_sanitizer():
+            return "cases need compute-sanitizer, which is not installed"
+        stage = Stage.KEPT if item.nodeid in self._failed_before else planned.stage
+        return None if self._budget.may_start(stage) else _NO_TIME
+
+    def _leave_out(self, item: pytest.Item, nextitem: pytest.Item | None, reason: str) -> bool:
+        self._left_out[reason] += 1
+        item.session._setupstate.teardown_exact(nextitem)
+        return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
+        __tracebackhide__ = True
+        record, planned = self._reusable.get(pyfuncitem.nodeid), planned_for(pyfuncitem)
+        if record is None or planned is None:
+            return None
+        choices = planned.space.op.param_choices
+        same = (c for c in choices if {k: str(v) for k, v in c.items()} == record.params)
+        params = next(same, planned.case.problem.params)
+        problem = replace(planned.case.problem, dtype=record.dtype, dims=record.dims, params=params)
+        result = Result(problem, record)
+        self._execution.conclude(pyfuncitem, planned, record, result, {"reused": True})
+        return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        if self._isolation:
+            self._isolation.stop()
+        reporting: Any = self._config.pluginmanager.get_plugin("bigtensor-reporting")
+        if self._has_cases and hasattr(self._config, "workeroutput"):
+            self._config.workeroutput["bigtensor"] = dict(self._left_out)
+        elif reporting:
+            reporting.leave_out(self._left_out)
