@@ -6,6 +6,7 @@ import pytest
 
 from bigtensor._errors import UsageError
 from bigtensor._records import Finding, Switch
+from bigtensor._report.failing import load_failing
 from bigtensor._report.history import load_history
 from bigtensor._report.results import load_results, save_results
 from tests.report.samples import case, failure, run, timing
@@ -101,10 +102,12 @@ def test_a_bad_file_gets_a_message_that_names_the_cause(tmp_path, content, messa
 
 
 def test_the_examples_in_the_docs_are_valid(root, tmp_path):
-    results, history = re.findall(
+    results, failing, history = re.findall(
         r"```json\n(.*?)```", (root / "docs/results.md").read_text(), re.S
     )
     (tmp_path / "results.json").write_text(results)
     (tmp_path / "history.json").write_text(history)
+    (tmp_path / "failing.json").write_text(failing)
+    assert load_failing(tmp_path)[1].dims == {"length": 777}
     assert load_results(tmp_path).cases[0].dims == {"length": 33}
     assert load_history(tmp_path).open_failures() == ["gpu|test_sum.py::test_sum[float32-edge-127]"]
