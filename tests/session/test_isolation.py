@@ -1,0 +1,73 @@
+"""pytest behaves as usual while cases run in a child, and a lost child costs one case."""
+
+from xml.etree import ElementTree
+
+from tests.session.project import EDGES, FLAWED, write_suite
+
+ISOLATED = "--bt-isolate=always"
+UNRULY = """
+@small
+def test_double(x, y, n):
+    if n in (2, 5):
+        os.kill(os.getpid(), 9)
+    if n == 8:
+        time.sleep(600)
+    launch(x, y, n)
+"""
+FEATURES = """
+@pytest.fixture(scope="module")
+def factor():
+    yield 2
+    pathlib.Path("torn_down").touch()
+
+@small
+def test_passes(x, y, n, factor, tmp_path):
+    assert factor == 2 and tmp_path.is_dir()
+    launch(x, y, n)
+
+@small
+def test_fails(x, y, n):
+    print("said in the child")
+    launch(x, y, n - 1)
+
+@pytest.mark.xfail(strict=True)
+@small
+def test_expected(x, y, n):
+    launch(x, y, n - 1)
+
+def test_plain():
+    assert os.getpid()
+"""
+
+
+def test_a_killed_or_hung_child_fails_only_its_case(pytester, run_suite):
+    write_suite(pytester, UNRULY)
+    run_suite("--bt-shape=n=3")  # compiles, which must not count against the timeout below
+    ran = run_suite(*EDGES, ISOLATED, "--bt-timeout=5")
+    failed = {c["dims"]["n"]: c["findings"][0]["kind"] for c in ran.cases if c["findings"]}
+    assert failed == {2: "crash", 5: "crash", 8: "timeout"}
+    assert ran.cases[-1]["verdict"] == "verified"
+
+
+def test_fixtures_capture_xfail_junit_and_last_failed(pytester):
+    write_suite(pytester, FEATURES)
+    options = ISOLATED, "--bt-shape=n=3"
+    result = pytester.runpytest_subprocess(*options, "--junitxml=junit.xml")
+    result.assert_outcomes(passed=2, failed=1, xfailed=1)
+    result.stdout.fnmatch_lines(["*Captured stdout call*", "said in the child"])
+    assert (pytester.path / "torn_down").exists()
+    properties = [
+        {each.get("name"): each.get("value") for each in case.iter("property")}
+        for case in ElementTree.parse("junit.xml").iter("testcase")
+    ]
+    assert properties[:2] == [
+        {"verdict": "verified", "shape": "float32, n=3"},
+        {"verdict": "failed", "shape": "float32, n=3"},
+    ]
+    pytester.runpytest_subprocess(*options, "--lf").assert_outcomes(failed=1)
+
+
+def test_exitfirst_stops_at_the_first_failure(pytester, run_suite):
+    write_suite(pytester, FLAWED)
+    verdicts = [case["verdict"] for case in run_suite(*EDGES, ISOLATED, "-x").cases]
+    assert verdicts.index("failed") == len(verdicts) - 1
