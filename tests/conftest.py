@@ -1,12 +1,19 @@
 import json
 import os
+import runpy
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from bigtensor._backends.choice import choose_backend
+from bigtensor._backends.choice import choose_backend, open_backend
 from bigtensor._launch.cache import cache_dir
+from bigtensor._plan.space import ShapeSpace
+from bigtensor._run.subject import Subject
+from bigtensor._run.trial import Trial
+from bigtensor._run.watch import Watch
 
 # pytester moves HOME, which would otherwise mean compiling everything again in each test.
 os.environ.setdefault("BIGTENSOR_CACHE_DIR", str(cache_dir()))
@@ -59,6 +66,40 @@ def run_suite(pytester):
         return Ran(pytester.runpytest_subprocess(*options, *map(str, arguments)), folder)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def emulator():
+    return open_backend("cpu", "sm_90")
+
+
+@pytest.fixture(scope="session")
+def native_backend():
+    """The GPU if there is one, else the emulator."""
+    return open_backend(choose_backend("auto").name, "sm_90")
+
+
+@pytest.fixture
+def trial_of():
+    """Runs shapes of an attached test function in this process."""
+
+    def make(test, backend, seed=0, **fixtures):
+        attachment = test.bigtensor_attachment.resolved()
+        subject = Subject(ShapeSpace(attachment), partial(attachment.function, **fixtures))
+        return Trial(subject, backend, Watch(120), seed)
+
+    return make
+
+
+@pytest.fixture
+def load(monkeypatch):
+    """The names defined by a file of the project that is not part of a package."""
+
+    def load_file(path):
+        monkeypatch.syspath_prepend((ROOT / path).parent)
+        return SimpleNamespace(**runpy.run_path(str(ROOT / path)))
+
+    return load_file
 
 
 @pytest.fixture

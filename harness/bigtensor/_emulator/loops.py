@@ -197,7 +197,11 @@ class LoopWatcher:
                 self.report_endless(latch, "its exit condition is never met")
             return
         count = int(min(until_change, until_wrap)) - _MARGIN
-        if count * (seen[-1].steps - seen[-2].steps) <= state.longest_loop_steps:
+        # A launch's first loops run out, so that there are values to compare; later ones less so.
+        longest = state.longest_loop_steps // (
+            1 if state.steps < 4 * state.longest_loop_steps else 16
+        )
+        if count * (seen[-1].steps - seen[-2].steps) <= longest:
             watch.wait = max(count, 0) + 2 * _MARGIN + 2
             return
         for number, stride in strides.items():

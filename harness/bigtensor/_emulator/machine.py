@@ -1,5 +1,6 @@
 """The state of a batch of blocks: registers, on-chip memory, and which lanes are running."""
 
+import os
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NoReturn
 
@@ -81,6 +82,7 @@ class Machine:
         file, line = (at.file, at.line) if at.file else (program.path, None)
         if not at.file and program.path.lower().endswith(".ptx"):
             line = at.ptx_line
+        file = os.path.normpath(file)
         message = f"{program.name}: {message} ({self.describe_lane(position)})"
         raise KernelFault(Finding(kind, message, cause, file, line))
 
@@ -113,6 +115,9 @@ class Machine:
 
     def _sampled_blocks(self, chosen: Lanes) -> Lanes | None:
         return self.block_numbers[self.group.slot[chosen]] if self.state.is_sampling else None
+
+    def is_global(self, access: Access, addresses: Lanes) -> bool:
+        return all(space == "global" for space, *_ in self._by_space(access, addresses, _ALL))
 
     def distinct_addresses(self, access: Access, addresses: Lanes) -> Lanes:
         """Equal only for lanes that mean the same memory."""

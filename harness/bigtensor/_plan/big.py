@@ -98,8 +98,10 @@ def _grid_limits(space: ShapeSpace) -> Iterator[Wish]:
     for name, limit in space.limits.items():
         if limit.max <= GRID_LIMIT:
             continue
-        # The last is past the limit for every tile of up to 1024.
-        for size in (limit.at_most(GRID_LIMIT), GRID_LIMIT + 1, GRID_LIMIT * 1024 + 1):
+        # The last is past the limit for tiles of up to 1024, or as many as memory allows.
+        others = space.op.largest_count(space.snapped({name: 1}))
+        tile = min(1024, max(8, 2**16 // max(1, others)))
+        for size in (limit.at_most(GRID_LIMIT), GRID_LIMIT + 1, GRID_LIMIT * tile + 1):
             if size <= limit.max:
                 dtype = space.narrowest_dtype if size > 2**20 else None
                 shape = one_long_dim(space, name, size)

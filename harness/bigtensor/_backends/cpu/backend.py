@@ -22,7 +22,9 @@ def _effort(elements: int, span_bytes: int) -> Effort:
         return Effort(2 * 10**9, 250_000, 2_000_000, may_wrap, runs_in_order=True)
     if elements <= _MEDIUM_ELEMENTS:
         return Effort(10**8, 30_000, 600_000, may_wrap, runs_in_order=False)
-    return Effort(3 * 10**7, 3_000, 400_000, tracks_overflow=True, runs_in_order=False)
+    # A launch far cheaper than one read of its input may be missing some, so it is run whole.
+    whole = 4 * elements if 2**23 < elements <= 2**26 else 3 * 10**7
+    return Effort(whole, 3_000, 400_000, tracks_overflow=True, runs_in_order=False)
 
 
 class CpuBackend(Backend):

@@ -68,6 +68,9 @@ def _atomic(form: Form) -> Meaning:
         address = spread(address, size)
         before = machine.load(access, address)
         rows = before.view(dtype).copy()
+        flushes = form.type == "f32" and machine.is_global(access, address)
+        if flushes:
+            rows, operands = rounding.flushed(rows), tuple(map(rounding.flushed, operands))
         # Each block has its own shared memory, at the same addresses as the others.
         place = machine.distinct_addresses(access, address)
         found = []
@@ -77,7 +80,7 @@ def _atomic(form: Form) -> Meaning:
                 update, place, rows[:, column].copy(), own, machine.state.backwards
             )
             found.append(old)
-        machine.store(access, address, unsigned(rows))
+        machine.store(access, address, unsigned(rounding.flushed(rows) if flushes else rows))
         machine.state.used_atomics = True
         machine.state.stores += bool((unsigned(rows) != before).any())  # a failed lock is no news
         return found if count > 1 else found[0]

@@ -1,6 +1,8 @@
 """Floating-point arithmetic. Approximate instructions give the correctly rounded value."""
 
+import operator
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from .rounding import MODES, rounded, two_product, two_sum
 from .table import Form, Meaning, entry
 
 _F64 = np.float64
+_Compute = Callable[..., Lanes]
 _Exact = Callable[..., tuple[Lanes, Lanes | None]]
 
 
@@ -29,15 +32,15 @@ def _finished(form: Form, arity: int, compute: Callable[..., Lanes]) -> Meaning:
     return form.uniform(arity, rounding.on_each_half(form.type, whole))
 
 
-def _correctly(exact: _Exact, mode: str) -> Callable[..., Lanes]:
+def _correctly(exact: _Exact, mode: str, rational: Callable[..., Any] | None = None) -> _Compute:
+    """`rational` is the same operation on fractions, for float64 near the ends of its range."""
+
     def compute(*sources: Lanes) -> Lanes:
         wide = [source.astype(_F64) for source in sources]
-        value, lacking = exact(*wide)
-        if mode != "rn" and sources[0].dtype == _F64:
-            # An overflow to infinity lies past the exact result, which directed modes must see.
-            finite = np.isfinite(sum(source * 0 for source in wide)) & (wide[-1] != 0)
-            lacking = np.where(np.isinf(value) & finite, -value, lacking)
-        return rounded(value, lacking, sources[0].dtype, mode)
+        result = rounded(*exact(*wide), sources[0].dtype, mode)
+        if rational and result.dtype == _F64:
+            return rounding.redone_at_extremes(result, wide, rational, mode)
+        return result
 
     return compute
 
@@ -69,7 +72,9 @@ def _basic(form: Form) -> Meaning:
     if mode == "rn":
         ufuncs = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
         return _finished(form, 2, ufuncs[form.opcode])
-    compute = _correctly(two_product if form.opcode == "mul" else _exact_sum(mode), mode)
+    if form.opcode == "mul":
+        return _finished(form, 2, _correctly(two_product, mode, operator.mul))
+    compute = _correctly(_exact_sum(mode), mode, operator.add)
     return _finished(form, 2, (lambda a, b: compute(a, -b)) if form.opcode == "sub" else compute)
 
 
@@ -87,7 +92,8 @@ def _fused(form: Form) -> Meaning:
         plain = np.where(np.isinf(c) & np.isfinite(a) & np.isfinite(b), c, total)
         return np.where(np.isfinite(total) & (rest != 0), value, plain), lacking
 
-    general = _correctly(of_doubles if form.type == "f64" else lambda a, b, c: add(a * b, c), mode)
+    exact = of_doubles if form.type == "f64" else lambda a, b, c: add(a * b, c)
+    general = _correctly(exact, mode, lambda a, b, c: a * b + c)
 
     def of_singles(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
         """Rounding twice errs only from exactly halfway between two floats, or in subnormals."""
@@ -107,7 +113,9 @@ def _divide(form: Form) -> Meaning:
     if mode == "approx":  # a times the reciprocal, which is flushed to zero past 2^126
         return _finished(form, 2, lambda a, b: np.where(np.abs(b) > 2.0**126, a * (0 / b), a / b))
     native = mode in ("rn", "full")
-    return _finished(form, 2, np.divide if native else _correctly(_exact_quotient, mode))
+    return _finished(
+        form, 2, np.divide if native else _correctly(_exact_quotient, mode, operator.truediv)
+    )
 
 
 @entry("rcp sqrt", ("f32", "f64"))
@@ -118,7 +126,7 @@ def _reciprocal_or_root(form: Form) -> Meaning:
     if mode in ("rn", "approx"):
         return _finished(form, 1, np.sqrt if is_root else np.reciprocal)
     exact = _exact_root if is_root else lambda a: _exact_quotient(np.ones(1), a)
-    return _finished(form, 1, _correctly(exact, mode))
+    return _finished(form, 1, _correctly(exact, mode, None if is_root else lambda a: 1 / a))
 
 
 def _on_high_words(function: Callable[[Lanes], Lanes]) -> Callable[[Lanes], Lanes]:

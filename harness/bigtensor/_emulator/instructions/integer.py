@@ -37,10 +37,10 @@ def _with_carry(form: Form, terms: Callable[..., tuple[Lanes, Lanes]], arity: in
 
     def compute(*sources: Lanes) -> Lanes:
         a, b = map(unsigned, terms(*sources[:arity]))
-        carry = sources[-1].astype(a.dtype) if takes else np.zeros(1, a.dtype)
-        result = a - b - carry if subtracts else a + b + carry
-        lesser, greater = (a, b) if subtracts else (result, a)
-        carried = (lesser < greater) | ((lesser == greater) & (carry != 0))
+        # Subtraction adds the complement, so its flag means "no borrow", as in the hardware.
+        carry = sources[-1].astype(a.dtype) if takes else np.full(1, subtracts, a.dtype)
+        result = a + (~b if subtracts else b) + carry
+        carried = (result < a) | ((result == a) & (carry != 0))
         return (result, carried.astype(np.uint32)) if gives else result
 
     return Meaning([form.type] + ["u32"] * gives, [form.type] * arity + ["u32"] * takes, compute)

@@ -1,6 +1,8 @@
 """Correct rounding in every mode, from a float64 and the sign of what it leaves out."""
 
+import contextlib
 from collections.abc import Callable
+from fractions import Fraction
 
 import numpy as np
 
@@ -62,6 +64,26 @@ def rounded(value: Lanes, lacking: Lanes | None, dtype: DType, mode: str) -> Lan
     else:
         nearest = value.astype(dtype)
     return nearest if mode == "rn" else directed(nearest, value - nearest.astype(np.float64), mode)
+
+
+def redone_at_extremes(
+    result: Lanes, sources: list[Lanes], rational: Callable[..., Fraction], mode: str
+) -> Lanes:
+    """Error-free float64 transformations fail near underflow and overflow; fractions do not."""
+    operands = np.stack(np.broadcast_arrays(*sources, result)[:-1])
+    sizes = np.abs(operands)
+    is_extreme = ((sizes > 2.0**450) | ((sizes < 2.0**-450) & (sizes > 0))).any(0)
+    lanes = np.flatnonzero(is_extreme & np.isfinite(operands).all(0))
+    result = result.copy() if len(lanes) else result
+    for lane in lanes:
+        with contextlib.suppress(ZeroDivisionError):
+            if exact := rational(*map(Fraction, operands[:, lane].tolist())):
+                sign = 1 if exact > 0 else -1
+                overflows = abs(exact) >= 2**1024 - 2**970
+                nearest = np.inf * sign if overflows else abs(float(exact)) * sign
+                lacking = -sign if overflows else (exact > nearest) - (exact < nearest)
+                result[lane] = directed(np.array([nearest]), np.array([lacking]), mode)[0]
+    return result
 
 
 def flushed(value: Lanes) -> Lanes:

@@ -1,5 +1,6 @@
 """Remembers where values wrapped, and words the finding when one does harm."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,7 +14,8 @@ from ..types import Lanes, at_lane, signed
 from .shadow import NONE, Shadow, ambiguous, exact_value, modulus, severity
 
 _MULTIPLIES = ("mul", "mad", "shl")
-_MOST_USES_FOLLOWED = 4
+_MOST_STEPS_SEARCHED = 4
+_NARROW_VARIABLE = re.compile(r"\b(?:u?int(?:32(?:_t)?)?|unsigned(?! long))\b")
 
 
 @dataclass(frozen=True)
@@ -82,12 +84,10 @@ class Blame:
         number = int(at_lane(shadow.origin, int(offending.argmax())))
         culprit, wrap = machine.kernel.code.body[number], self._wraps.get(number, _UNSEEN)
         assert isinstance(culprit, Instruction)
-        blamed = self._as_written(culprit, sink)
+        blamed = self._as_written(culprit, sink, wrap)
         shown = format_count(int(wrap.exact)) if abs(wrap.exact) < 2**53 else f"{wrap.exact:.6g}"
         where = f" on line {sink.line}" if sink.line and sink.line != blamed.line else ""
-        message = (
-            f"{shown} wrapped to {wrap.held} in {wrap.bits} bits, and reached {reached}{where}"
-        )
+        message = f"{shown} wrapped to {wrap.held} in {wrap.bits} bits and reached {reached}{where}"
         cause = "32-bit index arithmetic; widen an operand to 64 bits before the operation"
         if wrap.is_narrowing:
             cause = "a 64-bit value is narrowed to 32 bits; keep it in a 64-bit variable"
@@ -95,20 +95,32 @@ class Blame:
             cause = "the index arithmetic overflows 64 bits"
         machine.fault("overflow", blamed, offending, message, cause)
 
-    def _as_written(self, culprit: Instruction, sink: Instruction) -> Instruction:
-        """A parameter's load, or a product hoisted out of a loop, takes a neighbour's line."""
+    def _as_written(self, culprit: Instruction, sink: Instruction, wrap: _Wrap) -> Instruction:
+        """The compiler's line is not always the one to change.
+
+        A parameter's load or a product hoisted out of a loop takes a neighbour's line, so its
+        uses are searched. A narrowing is put where the value is widened again, so the search goes
+        back to where the value was made.
+        """
+        is_load = culprit.opcode == "ld"
+        backwards = wrap.is_narrowing and not is_load
 
         def is_plausible(instruction: Instruction) -> bool:
             text = source_line(instruction.file, instruction.line)
-            if instruction.opcode == "ld" and instruction.space == "param":
+            if instruction.opcode == "ld" or not instruction.line or text is None:
                 return False
-            multiplies = culprit.opcode in _MULTIPLIES
-            return text is None or not multiplies or "*" in text or "<<" in text
+            if backwards:
+                return bool(_NARROW_VARIABLE.search(text))
+            return culprit.opcode not in _MULTIPLIES or "*" in text or "<<" in text
 
         candidates, instructions = [culprit], self._machine.kernel.instructions
-        for _ in range(_MOST_USES_FOLLOWED):
+        for _ in range(_MOST_STEPS_SEARCHED):
             if found := next(filter(is_plausible, candidates), None):
-                return found if found.line else sink
-            made = {number for candidate in candidates for number in candidate.writes}
-            candidates = [each for each in instructions if not made.isdisjoint(each.reads)]
-        return sink if culprit.opcode == "ld" else culprit
+                return found
+            if backwards:
+                used = {number for candidate in candidates for number in candidate.reads}
+                candidates = [each for each in instructions if not used.isdisjoint(each.writes)]
+            else:
+                made = {number for candidate in candidates for number in candidate.writes}
+                candidates = [each for each in instructions if not made.isdisjoint(each.reads)]
+        return sink if is_load else culprit
