@@ -6,6 +6,9 @@ from typing import Any, Literal
 Verdict = Literal["verified", "probed", "failed", "not_reached"]
 VERDICTS: tuple[Verdict, ...] = ("verified", "probed", "failed", "not_reached")
 
+# The warning on a probe that could compare no value.
+ONLY_ADDRESSES = "only addresses were checked: no value was comparable"
+
 Kind = Literal[
     "argument",
     "crash",

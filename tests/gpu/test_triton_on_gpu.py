@@ -53,7 +53,7 @@ def test_an_overflow_is_found_and_its_fix_verified(run_suite):
     assert {case["backend"] for case in ran.cases} == {"gpu"}
     assert ran.verdicts("test_wide") == {"verified"}
     assert ran.verdicts("test_narrow") == {"verified", "failed"}
-    sources = [finding["source"] for finding in ran.findings("test_narrow")]
+    sources = [finding.get("source") for finding in ran.findings("test_narrow")]
     assert "at = tile * BLOCK + tl.arange(0, BLOCK)" in sources
 
 

@@ -4,11 +4,12 @@ from math import isfinite
 
 import numpy as np
 
+from .. import _causes
 from .._backends.base import Damage
 from .._declare.specs import TensorSpec
 from .._records import Finding, Kind
 from .._reference.source import Source
-from .._sizes import format_count, format_dims
+from .._sizes import format_dims
 from .._tensor import Tensor
 
 _BY_PATTERN = {
@@ -44,7 +45,7 @@ def likely_cause(
         return f"strides or alignment assumed, but here {format_dims(problem.layouts)}"
     if kind == "wrong_value" and pattern in _BY_PATTERN and pattern != "positive":
         return _BY_PATTERN[pattern]
-    if source.op.largest_count(problem.dims) >= 2**31 - 2**20:
+    if source.op.largest_count(problem.dims) >= _causes.NEAR_2_31:
         return "a size, offset or loop counter that overflows 32 bits"
     if kind == "unwritten":
         everything = count == tensor.size
@@ -77,15 +78,11 @@ def damage_finding(damage: Damage, source: Source) -> Finding:
         spec = source.op.inputs[name]
         element = element_name(name, spec, spec.shape(source.problem.dims), first)
         message = f"input {name} was modified in {count} elements, the first {element}"
-        cause = "a store through the wrong pointer or offset; if meant, declare overwrites="
+        cause = _causes.MODIFIED_INPUT
         return Finding(
             "modified_input", message, cause, tensor=name, first_index=first, count=count
         )
     place = "between the rows of" if damage.where == "gap" else "before" if first < 0 else "past"
     message = f"{count} elements were written {place} {name}, the first at {name}[{first}]"
-    cause = "a missing bounds check, or a vector store that overruns the tail"
-    if damage.where == "gap":
-        cause = "the kernel assumes a contiguous tensor"
-    elif first < -(2**20):
-        cause = f"a signed 32-bit offset wrapped to {format_count(first)} past 2^31"
+    cause = _causes.WRITTEN_GAP if damage.where == "gap" else _causes.stray_access(first)
     return Finding("stray_write", message, cause, tensor=name, first_index=first, count=count)

@@ -46,7 +46,10 @@ class Kernel:
 
     @cached_property
     def branches_on_data(self) -> set[Block]:
-        return {b for b in self.blocks if b.condition and b.condition.number in self._from_memory}
+        # A shuffle's predicate tells where a value came from, not what it is.
+        by_position = {n for i in self.instructions if i.opcode == "shfl" for n in i.writes[1:]}
+        by_data = self._from_memory - by_position
+        return {b for b in self.blocks if b.condition and b.condition.number in by_data}
 
     def is_steered_by_data(self, instruction: Instruction) -> bool:
         return not self._from_memory.isdisjoint(address_registers(instruction))

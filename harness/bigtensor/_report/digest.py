@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from .._plan.boundaries import BOUNDARIES
-from .._records import CaseRecord, Finding
+from .._records import ONLY_ADDRESSES, CaseRecord, Finding
 
 # A cell shows its worst news, else its strongest evidence.
 _PRECEDENCE = ("failed", "verified", "probed", "not_reached")
@@ -54,7 +54,15 @@ def coverage(records: Iterable[CaseRecord]) -> list[Coverage]:
             absent = "excluded" if boundary in excluded else "not_run"
             cells[boundary] = next((v for v in _PRECEDENCE if v in verdicts), absent)
         counts: Counter[str] = Counter(case.verdict for case in cases)
-        rows.append(Coverage(name, cells, excluded, counts, sum(bool(c.warnings) for c in cases)))
+        rows.append(
+            Coverage(
+                name,
+                cells,
+                excluded,
+                counts,
+                sum(bool(set(c.warnings) - {ONLY_ADDRESSES}) for c in cases),
+            )
+        )
     return rows
 
 

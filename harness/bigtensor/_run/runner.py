@@ -205,8 +205,10 @@ class Runner:
                 ran.append((problem, self.shape(problem)))
         result = self._gather(ran)
         result.switches = switches
+        passed = [problem.dims for problem, own in ran if own.verdict in ("verified", "probed")]
         for switch in switches:
-            if result.outcome.findings and switch.dims == result.problem.dims:
+            is_edge = {**switch.dims, switch.dim: switch.below} in passed
+            if result.outcome.findings and switch.dims == result.problem.dims and is_edge:
                 result.envelope = Envelope(
                     switch.dim, switch.below, switch.above, trial.backend.name
                 )

@@ -1,5 +1,6 @@
 """Runs one shape on one backend and checks everything about it."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from .._check.diagnosis import damage_finding
 from .._errors import KernelFault, NotReached, UsageError
 from .._inputs.problem import Problem
 from .._launch.sources import source_line
-from .._records import Finding, Outcome
+from .._records import ONLY_ADDRESSES, Finding, Outcome
 from .._reference.source import Source
 from .._sizes import format_dims
 from .._tensor import Tensor
@@ -20,6 +21,8 @@ from .watch import Watch
 
 _MOST_LAUNCHES_KEPT = 8
 _TWIN_ELEMENTS = 2**23
+# A twin this quick cannot have compiled anything, so it need not be timed again.
+_SURELY_WARM_SECONDS = 1e-3
 _LEAST_TIMEOUT_SECONDS = 5.0
 _TIMEOUT_MARGIN = 30
 
@@ -178,9 +181,11 @@ class Trial:
         outcome.warnings = accuracy.warnings
         outcome.elements_compared = accuracy.compared
         share = accuracy.worst_share
-        outcome.error_share = None if share is None else min(share, 1e30)
+        outcome.error_share = None if share is None else min(share, sys.float_info.max)
         if run.is_partial or accuracy.compared < sum(tensor.size for tensor in outputs.values()):
             outcome.verdict = "probed"
+            if not accuracy.compared:
+                outcome.warnings.append(ONLY_ADDRESSES)
 
     def _require_same(
         self, run: Run, outputs: Mapping[str, Tensor], prints: Mapping[str, int]
@@ -205,7 +210,9 @@ class Trial:
         if not self.subject.space.admits(twin.dims):
             return limit
         try:
-            seconds = min(self._time(twin, choices) for _ in ("compiling", "warm"))
+            seconds = self._time(twin, choices)
+            if seconds > _SURELY_WARM_SECONDS:
+                seconds = self._time(twin, choices)
         except UsageError:
             raise
         except Exception as error:
@@ -238,4 +245,5 @@ def combine(outcomes: list[Outcome]) -> Outcome:
     shares = [outcome.error_share for outcome in outcomes if outcome.error_share is not None]
     weakest.elements_compared = sum(outcome.elements_compared for outcome in outcomes)
     weakest.error_share = max(shares, default=None)
+    weakest.warnings = list(dict.fromkeys(w for outcome in outcomes for w in outcome.warnings))
     return weakest

@@ -132,6 +132,8 @@ class Isolation:
             raise OutOfTime
         message = f"{progress.step} did not finish within {progress.seconds:.3g} s"
         cause = "a loop whose 32-bit counter wraps before it reaches its bound, or a deadlock"
+        if progress.step in ("making inputs", "checking"):
+            cause = "a slow reference or derived input, not the kernel; raise --bt-timeout"
         return Loss(Finding("timeout", message, cause), progress)
 
     def _finish(self, item: pytest.Item, nextitem: pytest.Item | None, done: Any) -> None:

@@ -156,6 +156,8 @@ def _launch_v2(
 ) -> None:
     batch, heads, queries, keys = x.shape
     tile = next_power_of_two(min(queries, _V2_TILE_BYTES // (keys * x.dtype.itemsize)))
+    while -queries % tile > queries // 64:  # the last tile's spare teams would be wasted
+        tile //= 2
     teams = batch * heads * bt.cdiv(queries, tile) * tile * layout.pieces
     block = team_block(layout.lanes, teams)
     geometry = (batch * heads * queries, *x.shape, layout.pieces, tile.bit_length() - 1)

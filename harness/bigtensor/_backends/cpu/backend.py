@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from ..._causes import NEAR_2_31
 from ..._emulator.gpu import Effort, EmulatedGpu
 from ..._inputs.placement import Placement
 from ..._launch.devices import emulated_device
@@ -43,9 +44,7 @@ class CpuBackend(Backend):
         span_bytes, learns = max([elements, *spans]), self._learned is not None
         benign = self._benign_wraps if self._learned is None else self._learned
         gpu = EmulatedGpu(self.device, _effort(elements, span_bytes), benign, learns)
-        return CpuRun(
-            gpu, source, placements, builds=2 if learns or span_bytes >= 2**31 - 2**24 else 1
-        )
+        return CpuRun(gpu, source, placements, builds=2 if learns or span_bytes >= NEAR_2_31 else 1)
 
     def learn_benign_wraps(self, passes_small_case: Callable[[], bool]) -> bool:
         learned: dict[int, set[int]] = {}

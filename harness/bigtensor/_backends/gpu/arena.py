@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..._causes import NEAR_2_31
 from ..._inputs.placement import Placement
 from ..._sizes import cdiv, format_bytes
 from ..base import TooLarge
@@ -29,7 +30,7 @@ class Slot:
 
 def _wrap_reach(place: Placement) -> int:
     """How far before a tensor a signed 32-bit offset, in elements or in bytes, can land."""
-    if place.span >= 2**31 - 2**20:
+    if place.span >= NEAR_2_31:
         return 2**31 * place.dtype.itemsize
     return 2**31 if place.span * place.dtype.itemsize >= 2**31 else 0
 
@@ -78,7 +79,7 @@ class Arena:
             return slots
         spare = min(_REFERENCE_BYTES, 64 * max((place.size for place in placements), default=0))
         available = self._available_bytes()
-        for wide_guards in (1 if frugal else len(placements), 1, 0):
+        for wide_guards in (1, 0) if frugal else (len(placements), 1, 0):
             slots = lay_out(placements, wide_guards)
             if _end(slots) + spare <= available:
                 self._resize(_end(slots), frugal)

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..._causes import MISALIGNED
 from ..._errors import KernelFault, require
 from ..._inputs.placement import Placement
 from ..._records import Finding, Kind
@@ -19,7 +20,7 @@ from .run import GpuRun
 
 _FAULTS: dict[int, tuple[Kind, str]] = {
     700: ("illegal_access", "an address left the allocation, as a 32-bit offset that wraps does"),
-    716: ("misaligned", "a vector access assumes an alignment that this width or pointer lacks"),
+    716: ("misaligned", MISALIGNED),
     702: ("timeout", "the driver's watchdog stopped the kernel"),
     719: ("crash", "a trap, or an exception on the device"),
     710: ("crash", "an assert in the kernel failed; its message is in the captured output"),

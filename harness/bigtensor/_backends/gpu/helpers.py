@@ -21,7 +21,14 @@ _BLOCKS_PER_SM = 32
 _FILES = {
     "generate.cu": ("fill", "fill_at", "find_changed"),
     "arithmetic.cu": ("encode", "decode", "compare"),
-    "memory.cu": ("write_guard", "find_overwritten", "find_different", "fingerprint", "spin"),
+    "memory.cu": (
+        "write_guard",
+        "find_overwritten",
+        "find_different",
+        "fingerprint",
+        "copy",
+        "spin",
+    ),
 }
 
 

@@ -62,6 +62,11 @@ __global__ void fingerprint(const unsigned char* data, i64 count, u64* total) {
   if (threadIdx.x % 32 == 0) atomicAdd(total, sum);
 }
 
+__global__ void copy(uint4* target, const uint4* source, i64 count) {
+  i64 i = blockIdx.x * (i64)blockDim.x + threadIdx.x;
+  if (i < count) target[i] = source[i];
+}
+
 // Keeps the stream busy while the host queues what is to be timed.
 __global__ void spin(i64 cycles) {
   for (i64 start = clock64(); clock64() - start < cycles;) {}

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from statistics import median
 
+from ..._tensor import Address
 from .backend import GpuBackend
 from .driver import cupy
 from .helpers import launch_helper
@@ -39,12 +40,19 @@ class Stopwatch:
 
 @cache
 def copy_bytes_per_second(backend: GpuBackend) -> float:
-    """Read plus written, by a device-to-device copy."""
-    size = min(_COPY_BYTES, cupy.cuda.runtime.memGetInfo()[0] // 4)
-    source, target = cupy.empty(size, "u1"), cupy.empty(size, "u1")
-    source.data.memset_async(0x5A, size)
+    """Read plus written, by the faster of the driver's copy and a kernel's.
+
+    The driver's alone varies with where the buffers lie, and a low ceiling would flatter kernels.
+    """
+    size = min(_COPY_BYTES, cupy.cuda.runtime.memGetInfo()[0] // 4) // 2**21 * 2**21
+    source, target = (cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0) for _ in range(2))
+    source.memset_async(0x5A, size)
+    addresses = Address(target.ptr), Address(source.ptr)
+    copies = (
+        lambda: target.copy_from_device_async(source, size),
+        lambda: launch_helper(
+            backend.gpu, "copy", size // 16, *addresses, size // 16, capped=False
+        ),
+    )
     stopwatch = Stopwatch(backend)
-    times = [
-        stopwatch(lambda: target.data.copy_from_device_async(source.data, size)) for _ in range(9)
-    ]
-    return 2 * size / median(times)
+    return 2 * size / min(median(stopwatch(copy) for _ in range(15)) for copy in copies)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..._causes import MISALIGNED
 from ..._dtypes import DType
 from ..._records import Kind
 from ..code import Instruction
@@ -64,5 +65,4 @@ def require_aligned(access: Access, addresses: Lanes, what: str) -> None:
         offending = addresses & mask != 0
         past = int(addresses[offending.argmax()]) & mask
         message = f"a {mask + 1}-byte access to {what} is {past} bytes past an aligned address"
-        cause = "a vector access assumes an alignment that this width or pointer lacks"
-        raise AccessFault("misaligned", offending, message, cause)
+        raise AccessFault("misaligned", offending, message, MISALIGNED)

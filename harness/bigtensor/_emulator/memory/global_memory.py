@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ... import _causes
 from ..._inputs.placement import Placement
 from ..._sizes import format_count
 from ..types import Lanes
@@ -160,10 +161,7 @@ def _out_of_bounds(
         f"{verb} of {access.size_bytes} bytes at {place.name}[{format_count(index)}], "
         f"but {place.name} spans {format_count(place.span)} elements"
     )
-    cause = "a missing bounds check, or a vector access that overruns the tail"
-    if index < -(2**20):
-        cause = "a signed 32-bit offset that wrapped past 2^31"
-    return AccessFault("out_of_bounds", offending, message, cause)
+    return AccessFault("out_of_bounds", offending, message, _causes.stray_access(index))
 
 
 def _require_writable(
@@ -181,8 +179,6 @@ def _require_writable(
     where = f"{place.name}[{int(elements[bad.argmax(), 0])}]"
     if place.is_output:
         message = f"a write between the rows of {place.name}, at {where}"
-        raise AccessFault(
-            "stray_write", offending, message, "the kernel assumes a contiguous tensor"
-        )
-    cause = "a store through the wrong pointer or offset; if meant, declare overwrites="
+        raise AccessFault("stray_write", offending, message, _causes.WRITTEN_GAP)
+    cause = _causes.MODIFIED_INPUT
     raise AccessFault("modified_input", offending, f"a write changes the input {where}", cause)
