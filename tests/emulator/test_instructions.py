@@ -1,7 +1,7 @@
 """Each instruction form on the emulator, against a GPU.
 
-With no GPU, the results recorded from an sm_90 card stand in for one. To record them again, run this
-file on an sm_90 card with BIGTENSOR_RECORD_TO=tests/emulator/sm_90_results.npz.
+With no GPU, results recorded from an sm_90 card stand in for one. To record them again, run this
+file on such a card with BIGTENSOR_RECORD_TO=tests/emulator/sm_90_results.npz.
 """
 
 import os

@@ -17,7 +17,7 @@ from .largest import shapes_within
 from .stress import stress
 from .switches import find_switches
 from .trial import Trial, combine
-from .watch import Allowance
+from .watch import TimeLimits
 
 # How far the launch search goes: the default profile's largest shapes, or nightly's.
 _SEARCHED_ELEMENTS = {False: 2**32 + 2**29, True: 2**35}
@@ -46,7 +46,7 @@ class Runner:
     # The failures of this test that already have an envelope.
     bisected: set[object]
     thorough: bool = False
-    allowance: Allowance = field(default_factory=Allowance)
+    allowance: TimeLimits = field(default_factory=TimeLimits)
     _fallback: str | None = None
 
     def run(self, case: Case) -> Result:

@@ -7,7 +7,7 @@ from .._inputs.problem import Problem
 
 
 @dataclass(frozen=True)
-class Allowance:
+class TimeLimits:
     """Moments on the monotonic clock, which the processes of one host share."""
 
     # When the case is stopped, finished or not.

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 
-from .._run.watch import Allowance
+from .._run.watch import TimeLimits
 from .planned import Stage
 
 # The share of the running time after which no case of a stage starts. Time that one stage leaves
@@ -42,9 +42,9 @@ class Budget:
         closes = self._opened + share * (self.deadline - self._opened)
         return self._clock() < min(closes, self.deadline)
 
-    def allowance(self, searches_left: float) -> Allowance:
+    def allowance(self, searches_left: float) -> TimeLimits:
         """The searches for fresh shapes that are yet to run divide the remaining time."""
         now = self._clock()
         if self.deadline == math.inf:
-            return Allowance()
-        return Allowance(self.deadline, now + 0.9 * (self.deadline - now) / max(1, searches_left))
+            return TimeLimits()
+        return TimeLimits(self.deadline, now + 0.9 * (self.deadline - now) / max(1, searches_left))

@@ -10,7 +10,7 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from .._inputs.problem import Problem
-from .._run.watch import Allowance, Watch
+from .._run.watch import TimeLimits, Watch
 from .briefing import Briefing
 from .processes import death_pact
 
@@ -70,7 +70,7 @@ class Child:
         self._connection = Connection(socket)
         self.briefing: Briefing = self._connection.recv()
         self.is_spent = False
-        self.allowance = Allowance()
+        self.allowance = TimeLimits()
 
     def watch(self, timeout_seconds: float) -> Watch:
         return _ForwardingWatch(timeout_seconds, self._connection)

@@ -18,7 +18,7 @@ from .._report.failure import case_summary, failure_text
 from .._run.runner import Result, Runner
 from .._run.subject import Subject
 from .._run.trial import Trial
-from .._run.watch import Allowance, Watch
+from .._run.watch import TimeLimits, Watch
 from .benchmarking import time_case
 from .child import Child
 from .isolation import Loss
@@ -50,7 +50,7 @@ class Execution:
         self._health_due = 0.0
         # Set before each item by whoever schedules it.
         self.loss: Loss | None = None
-        self.allowance = Allowance()
+        self.allowance = TimeLimits()
         self.notes: list[str] = []
 
     def prepare(self, request: pytest.FixtureRequest) -> Callable[[Callable[..., Any]], None]:

@@ -16,7 +16,7 @@ import pytest
 from .._declare.operation import Operation
 from .._inputs.problem import Problem
 from .._records import Finding
-from .._run.watch import Allowance
+from .._run.watch import TimeLimits
 from .briefing import Briefing
 from .child import Progress
 from .processes import PYTEST_COMMAND, pytest_environment
@@ -107,7 +107,7 @@ class Isolation:
         return self._spares.pop(0)
 
     def run(
-        self, item: pytest.Item, nextitem: pytest.Item | None, allowance: Allowance
+        self, item: pytest.Item, nextitem: pytest.Item | None, allowance: TimeLimits
     ) -> Loss | None:
         """Reports the item as the child ran it, or says how the child was lost."""
         worker = self._worker = self._worker or self._next_worker()
@@ -160,6 +160,6 @@ class Isolation:
             worker.end(0 if self._is_busy else _EXIT_SECONDS)
 
 
-def _patience(progress: Progress | None, allowance: Allowance) -> float:
+def _patience(progress: Progress | None, allowance: TimeLimits) -> float:
     step_seconds = progress.seconds if progress else _LONGEST_WAIT_SECONDS
     return max(0, min(step_seconds, allowance.deadline - time.monotonic(), _LONGEST_WAIT_SECONDS))

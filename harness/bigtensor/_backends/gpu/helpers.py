@@ -45,11 +45,13 @@ def _programs(arch: int) -> dict[str, Program]:
     return {name: build.result() for name, build in builds.items()}
 
 
-def launch_helper(gpu: Gpu, name: str, threads: int, *values: Any) -> None:
-    """`threads` is how many could be of use. The grid is capped, and strides."""
+def launch_helper(gpu: Gpu, name: str, threads: int, *values: Any, capped: bool = True) -> None:
+    """`threads` is how many could be of use. A `capped` grid strides over them."""
     if threads == 0:
         return
     program = _programs(gpu.device.arch)[name]
-    blocks = min(cdiv(threads, _BLOCK), gpu.device.sm_count * _BLOCKS_PER_SM)
+    blocks = cdiv(threads, _BLOCK)
+    if capped:
+        blocks = min(blocks, gpu.device.sm_count * _BLOCKS_PER_SM)
     plain = [Address(item.data.ptr) if isinstance(item, cupy.ndarray) else item for item in values]
     gpu.execute(Launch(program, pack_arguments(program, plain), (blocks, 1, 1), (_BLOCK, 1, 1)))
