@@ -7,14 +7,21 @@ import math
 import sys
 
 
-def torch_layer_norm():
+def last_rows_of_norm(name):
     import torch
 
+    norm = getattr(torch.nn.functional, name)
     x = torch.randn(2**20 + 8, 4096, dtype=torch.float16, device="cuda")
-    among_all = torch.nn.functional.layer_norm(x, (4096,))[-8:]
-    alone = torch.nn.functional.layer_norm(x[-8:], (4096,))
-    error = (among_all - alone).abs().max().item()
+    error = (norm(x, (4096,))[-8:] - norm(x[-8:], (4096,))).abs().max().item()
     return not error < 0.01, f"torch {torch.__version__}: the last rows are off by {error}"
+
+
+def torch_layer_norm():
+    return last_rows_of_norm("layer_norm")
+
+
+def torch_rms_norm():
+    return last_rows_of_norm("rms_norm")
 
 
 def torch_mean_cross_entropy():
@@ -35,7 +42,7 @@ def cupy_cumsum_in_place():
     return totals != [150039552], f"CuPy {cupy.__version__}: rows of 150039552 ones end in {totals}"
 
 
-CHECKS = [torch_layer_norm, torch_mean_cross_entropy, cupy_cumsum_in_place]
+CHECKS = [torch_layer_norm, torch_rms_norm, torch_mean_cross_entropy, cupy_cumsum_in_place]
 
 if __name__ == "__main__":
     for check in CHECKS:

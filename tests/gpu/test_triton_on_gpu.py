@@ -1,5 +1,7 @@
 """Triton kernels launched through CuPy."""
 
+from importlib.util import find_spec
+
 import pytest
 
 pytestmark = pytest.mark.gpu
@@ -44,7 +46,9 @@ def test_narrow(x, y, n):
 
 @pytest.fixture(autouse=True)
 def kernel_file(pytester):
-    pytest.importorskip("triton")
+    # Not imported here: pytester unloads what a test imports, and Triton cannot be loaded twice.
+    if not find_spec("triton"):
+        pytest.skip("needs triton")
     pytester.makepyfile(test_double=KERNEL)
 
 
@@ -58,5 +62,6 @@ def test_an_overflow_is_found_and_its_fix_verified(run_suite):
 
 
 def test_torch_tensors(run_suite):
-    pytest.importorskip("torch")
+    if not find_spec("torch"):
+        pytest.skip("needs torch")
     assert run_suite("-k", "test_torch and (rerun or past_2p31)").verdicts() == {"verified"}

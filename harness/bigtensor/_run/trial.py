@@ -21,8 +21,8 @@ from .watch import Watch
 
 _MOST_LAUNCHES_KEPT = 8
 _TWIN_ELEMENTS = 2**23
-# A twin this quick cannot have compiled anything, so it need not be timed again.
-_SURELY_WARM_SECONDS = 1e-3
+# Up to here no 32-bit counter wraps, even in bytes, so the plain timeout will do.
+_MOST_UNTIMED_ELEMENTS = 2**28
 _LEAST_TIMEOUT_SECONDS = 5.0
 _TIMEOUT_MARGIN = 30
 
@@ -200,7 +200,7 @@ class Trial:
         """Times a scaled-down twin, so that an endless loop costs only seconds."""
         limit, op = self.watch.timeout_seconds, self.subject.op
         count = op.largest_count(problem.dims)
-        if not self.backend.compares_everything or count <= 8 * _TWIN_ELEMENTS:
+        if not self.backend.compares_everything or count <= _MOST_UNTIMED_ELEMENTS:
             return limit
         name = max(problem.dims, key=problem.dims.__getitem__)
         size = self.subject.space.limits[name].at_least(
@@ -210,9 +210,7 @@ class Trial:
         if not self.subject.space.admits(twin.dims):
             return limit
         try:
-            seconds = self._time(twin, choices)
-            if seconds > _SURELY_WARM_SECONDS:
-                seconds = self._time(twin, choices)
+            seconds = min(self._time(twin, choices) for _ in ("compiling", "warm"))
         except UsageError:
             raise
         except Exception as error:

@@ -48,6 +48,7 @@ def _run(
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as log:
         command = [str(find_sanitizer()), *options, "--report-api-errors=no", *PYTEST_COMMAND]
         own = [f"--bt-report={scratch}", "--bt-isolate=never", "--bt-shard=1/1", "-q"]
+        own += ["-p", "bigtensor.plugin"]  # in a checkout that is not installed, nothing else would
         try:
             status = subprocess.run(
                 [*command, *replay, *own],

@@ -29,8 +29,9 @@ _FORWARD_PACKS = 4
 _BACKWARD_ELEMENTS = 16
 _UNALIGNED_ELEMENTS = 12
 
-# V2 covers about this many contiguous bytes of one head before it moves to the next head.
-_V2_TILE_BYTES = 2048
+# V2 covers about this many contiguous bytes of one head before it moves to the next head. The
+# mask's share stays in L2 meanwhile. The best of 2^11 to 2^23 on an H100.
+_V2_TILE_BYTES = 2**21
 
 
 class _Layout(NamedTuple):

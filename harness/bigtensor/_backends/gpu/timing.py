@@ -13,6 +13,7 @@ from .helpers import launch_helper
 _CYCLES_PER_SECOND = 2e9
 _LONGEST_HEAD_START_SECONDS = 0.02
 _COPY_BYTES = 2**31
+_COPY_BATCHES = 25
 
 
 class Stopwatch:
@@ -42,7 +43,8 @@ class Stopwatch:
 def copy_bytes_per_second(backend: GpuBackend) -> float:
     """Read plus written, by the faster of the driver's copy and a kernel's.
 
-    The driver's alone varies with where the buffers lie, and a low ceiling would flatter kernels.
+    The best of many batches counts: copies run slow for a while after much memory is freed, and
+    a low ceiling would flatter every kernel.
     """
     size = min(_COPY_BYTES, cupy.cuda.runtime.memGetInfo()[0] // 4) // 2**21 * 2**21
     source, target = (cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0) for _ in range(2))
@@ -55,4 +57,5 @@ def copy_bytes_per_second(backend: GpuBackend) -> float:
         ),
     )
     stopwatch = Stopwatch(backend)
-    return 2 * size / min(median(stopwatch(copy) for _ in range(15)) for copy in copies)
+    batches = (median(stopwatch(copy) for _ in range(9)) for copy in copies * _COPY_BATCHES)
+    return 2 * size / min(batches)
