@@ -57,8 +57,9 @@ class Ran:
 
 
 @pytest.fixture
-def run_suite(pytester):
+def run_suite(pytester, monkeypatch):
     """Runs pytest as a user would, in a process of its own."""
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
 
     def run(*arguments):
         folder = pytester.path / "report"

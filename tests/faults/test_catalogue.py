@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 CATALOGUE = Path(__file__).parent / "catalogue"
+PARTS = ("offsets", "launches", "sums", "layers")
 
 
 def blamed_lines():
@@ -43,7 +44,7 @@ def complaints_about(test, fault, cases, backend):
         yield f"{test}: the twin did not run"
 
 
-@pytest.mark.parametrize("part", ["offsets", "launches", "sums", "layers"])
+@pytest.mark.parametrize("part", PARTS)
 def test_faults_are_caught_and_twins_pass(part, run_suite, pytester):
     ran = run_suite(CATALOGUE / f"faults_in_{part}.py", "-q", "--tb=short")
     faults = json.loads((pytester.path / "faults.json").read_text())
@@ -60,6 +61,17 @@ def test_faults_are_caught_and_twins_pass(part, run_suite, pytester):
     assert faults
     assert "errors" not in ran.result.parseoutcomes()
     assert not complaints, "\n".join(complaints)
+
+
+def test_the_emulator_is_held_to_nine_faults_in_ten(load):
+    faults = [
+        mark.kwargs
+        for part in PARTS
+        for test in vars(load(CATALOGUE / f"faults_in_{part}.py")).values()
+        for mark in getattr(test, "pytestmark", ())
+        if mark.name == "fault"
+    ]
+    assert sum(fault["cpu"] is not None for fault in faults) >= 0.9 * len(faults) > 0
 
 
 def test_deliberate_wraps_raise_no_alarm(run_suite):

@@ -25,7 +25,7 @@ class EmulatedEngine(FusingEngine, HostEngine):
         self._power_on()
 
     def _power_on(self):
-        self._gpu = EmulatedGpu(DEVICE, Effort(10**12, 10**6, False, runs_in_order=True))
+        self._gpu = EmulatedGpu(DEVICE, Effort(10**12, 10**6, 10**8, False, runs_in_order=True))
         self._mapped = []
 
     def to_host(self, array):

@@ -1,5 +1,6 @@
 """Turns attached tests into pytest items."""
 
+import os
 import zlib
 from collections import Counter
 from dataclasses import dataclass
@@ -116,7 +117,8 @@ class Collection:
         if planned.case.kind == "benchmark":
             if self.choice.name != "gpu":
                 return "benchmarks need a GPU, so nothing was timed"
-            if hasattr(self.config, "workerinput"):
+            # pytest-benchmark also turns itself off in any process that a worker started.
+            if hasattr(self.config, "workerinput") or os.environ.get("PYTEST_XDIST_WORKER"):
                 return "benchmarks cannot run under xdist, so nothing was timed"
             if self.config.getoption("benchmark_disable", True):
                 return "benchmarks are disabled, so nothing was timed"

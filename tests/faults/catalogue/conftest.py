@@ -5,10 +5,6 @@ import json
 from bigtensor._backends.choice import choose_backend
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "fault(group, title, cpu, gpu): a catalogued mistake")
-
-
 def _is_faulty(item):
     return bool(item.get_closest_marker("fault")) and item.callspec.params["faulty"]
 
@@ -28,8 +24,10 @@ class _StopOnceCaught:
         self._items = items
 
     def pytest_runtest_logreport(self, report):
-        failed = next((item for item in self._items if item.nodeid == report.nodeid), None)
-        if report.failed and _is_faulty(failed):
+        if not report.failed:
+            return
+        failed = next(item for item in self._items if item.nodeid == report.nodeid)
+        if _is_faulty(failed):
             later = self._items.index(failed) + 1
             self._items[later:] = [
                 item

@@ -19,7 +19,7 @@ def fault(group, title, *, cpu, gpu):
     """Runs the test with and without its mistake.
 
     `cpu` and `gpu` list the kinds of finding that count as catching it. None means that backend
-    cannot see it, and there the faulty kernel is not launched.
+    cannot be expected to see it; on a GPU the faulty kernel is then not launched.
     """
     described = pytest.mark.fault(group=group, title=title, cpu=cpu, gpu=gpu)
     both = pytest.mark.parametrize("faulty", [True, False], ids=["faulty", "twin"])
