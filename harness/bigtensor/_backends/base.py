@@ -16,6 +16,9 @@ from .._reference.engine import Array, Box, Engine
 from .._reference.source import Source
 from .._tensor import Tensor
 
+# A zeroed workspace this small that a launcher reads back is taken for error flags.
+MOST_FLAG_ELEMENTS = 1024
+
 
 class TooLarge(NotReached):
     """The case does not fit in the device's memory."""

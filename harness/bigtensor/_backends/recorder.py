@@ -10,7 +10,7 @@ from .._inputs.placement import Placement
 from .._launch.devices import Device
 from .._launch.program import Launch
 from .._tensor import Tensor
-from .base import Workspace
+from .base import MOST_FLAG_ELEMENTS, Workspace
 
 _SPACING = 2**44
 
@@ -37,6 +37,6 @@ class Recorder(Workspace):
 
     def to_host(self, tensor: Tensor) -> np.ndarray:
         """An error flag reads as never raised; any other data cannot be made up."""
-        if self._zeroed[tensor._address // _SPACING - 1] and tensor.size <= 1024:
+        if self._zeroed[tensor._address // _SPACING - 1] and tensor.size <= MOST_FLAG_ELEMENTS:
             return np.zeros(tensor.shape, tensor.dtype)
         raise NotReached("the launcher reads tensor data, so its launches cannot be recorded")

@@ -7,6 +7,7 @@ import numpy as np
 from .. import _causes
 from .._backends.base import Damage
 from .._declare.specs import TensorSpec
+from .._launch.devices import MAX_GRID
 from .._records import Finding, Kind
 from .._reference.source import Source
 from .._sizes import format_dims
@@ -39,7 +40,7 @@ def likely_cause(
     if boundary := _boundary_at(source, tensor, first):
         return f"32-bit offset arithmetic: errors begin where a tensor passes {boundary}"
     coordinates = np.unravel_index(first, tensor.shape) if tensor.shape else ()
-    if kind == "unwritten" and any(at and at % 65535 == 0 for at in coordinates):
+    if kind == "unwritten" and any(at and at % MAX_GRID[1] == 0 for at in coordinates):
         return "a grid axis capped at 65535 with no loop over the rest"
     if problem.layouts:
         return f"strides or alignment assumed, but here {format_dims(problem.layouts)}"

@@ -70,7 +70,7 @@ class Operation:
 
     def total_bytes(self, sizes: Sizes, dtype: str) -> int:
         return sum(
-            spec.count(sizes) * spec.dtype_for(dtype).itemsize
+            spec.size_bytes(sizes, dtype)
             for spec in self.tensors.values()
             if spec.overwrites is None
         )

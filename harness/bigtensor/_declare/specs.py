@@ -15,7 +15,7 @@ import numpy as np
 
 from .._dtypes import DType, as_dtype, is_float
 from .._errors import UsageError, unknown
-from .._sizes import MAX_ELEMENTS, parse_size
+from .._sizes import MAX_ELEMENTS, cdiv, parse_size
 
 PATTERNS = ("uniform", "positive", "large", "tiny", "rising", "cancelling", "exact", "masked")
 MAX_AXES = 8
@@ -62,6 +62,9 @@ class TensorSpec:
 
     def dtype_for(self, swept: str) -> DType:
         return as_dtype(swept) if self.dtype is None else self.dtype
+
+    def size_bytes(self, sizes: Sizes, swept: str) -> int:
+        return self.count(sizes) * self.dtype_for(swept).itemsize
 
     def resolved(self) -> "TensorSpec":
         for axis in self.axes:
@@ -149,7 +152,7 @@ class Dim:
         step = parse_size(self.multiple_of)
         if step == 0:
             raise UsageError("multiple_of=0 allows no size")
-        low = -(-parse_size(self.min) // step) * step
+        low = cdiv(parse_size(self.min), step) * step
         high = min(MAX_ELEMENTS, MAX_ELEMENTS if self.max is None else parse_size(self.max))
         if low > high:
             raise UsageError(

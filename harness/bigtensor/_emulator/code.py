@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from .._errors import NotReached
 
+SPACES = ("global", "shared", "local", "param", "const")
+
 
 @dataclass(frozen=True)
 class Register:
@@ -63,9 +65,8 @@ class Instruction:
 
     @property
     def space(self) -> str:
-        spaces = ("global", "shared", "local", "param", "const")
         named = (modifier.partition("::")[0] for modifier in self.modifiers)
-        return next((name for name in named if name in spaces), "generic")
+        return next((name for name in named if name in SPACES), "generic")
 
     def unsupported(self, what: str = "") -> NotReached:
         return NotReached(

@@ -30,6 +30,8 @@ def build_program(path: Path, name: str, arch: int, options: Sequence[str]) -> P
     if path.suffix.lower() == ".ptx":
         return _from_ptx(path, name)
     texts = with_headers(path, _include_dirs(options))
+    for header in _pre_included(path, options):
+        texts |= with_headers(header, _include_dirs(options))
     source = texts[path] + signature.signature_probe(name)
     key = (nvrtc_version(), _own_headers(), source, list(texts.items()), arch, tuple(options))
     try:
@@ -71,6 +73,13 @@ def _plain_build(path: Path, name: str, arch: int, options: Sequence[str]) -> Pr
 
 def _include_dirs(options: Sequence[str]) -> list[Path]:
     return [Path(option[2:]) for option in options if option.startswith("-I")]
+
+
+def _pre_included(path: Path, options: Sequence[str]) -> list[Path]:
+    names = re.findall(r"(?:^|\n)(?:--pre-include|-include)[=\n]([^\n]+)", "\n".join(options))
+    folders = [Path.cwd(), path.parent, *_include_dirs(options)]
+    candidates = (folder / name for name in names for folder in folders)
+    return [header.resolve() for header in candidates if header.is_file()]
 
 
 def _compile_converted(

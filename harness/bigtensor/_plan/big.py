@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 from .._declare.specs import TensorSpec
 from .._inputs.problem import Problem
+from .._launch.devices import MAX_GRID
 from .._reference.windows import MAX_WINDOW_ELEMENTS
 from .._sizes import MAX_ELEMENTS
 from .case import Wish
 from .space import MAX_DEFAULT_BYTES, ShapeSpace
 
-GRID_LIMIT = 65535
+GRID_LIMIT = MAX_GRID[1]
 
 
 def _well_past(count: int) -> int:

@@ -8,10 +8,7 @@ BOUNDARIES = ("small", "dim > 65535", "> 4 GiB", "> 2^31", "> 2^32", "dim > 2^31
 
 def boundaries_crossed(op: Operation, problem: Problem) -> list[str]:
     count, longest = op.largest_count(problem.dims), max(problem.dims.values(), default=0)
-    size_bytes = max(
-        spec.count(problem.dims) * spec.dtype_for(problem.dtype).itemsize
-        for spec in op.tensors.values()
-    )
+    size_bytes = max(spec.size_bytes(problem.dims, problem.dtype) for spec in op.tensors.values())
     crossed = (
         count <= 2**16,
         longest > 65535,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from .._plan.boundaries import BOUNDARIES
 from .._records import ONLY_ADDRESSES, CaseRecord, Finding
+from .wording import full_name
 
 # A cell shows its worst news, else its strongest evidence.
 _PRECEDENCE = ("failed", "verified", "probed", "not_reached")
@@ -36,7 +37,7 @@ def by_test(records: Iterable[CaseRecord]) -> dict[str, list[CaseRecord]]:
     """Keyed by the function's name, with its file added where two share one."""
     grouped: dict[tuple[str, str], list[CaseRecord]] = {}
     for record in records:
-        name = f"{record.test}[{record.variant}]" if record.variant else record.test
+        name = full_name(record)
         grouped.setdefault((record.id.partition("[")[0], name), []).append(record)
     uses = Counter(name for _, name in grouped)
     return {

@@ -7,6 +7,7 @@ from .._plan.boundaries import BOUNDARIES
 from .._records import VERDICTS, CaseRecord
 from .digest import by_test, coverage, failure_groups
 from .failure import case_summary, envelope_text, location
+from .wording import plural
 
 CELL_WORDS = {"failed": "FAILED", "not_reached": "not reached", "not_run": "-"}
 PROBE_CAVEAT = (
@@ -68,7 +69,7 @@ def _failures(records: Sequence[CaseRecord]) -> Iterator[str]:
         finding, count = group.finding, len(group.cases)
         place = f" at {location(finding)}" if finding.file else ""
         yield ""
-        yield f"{group.name}: {finding.kind}{place}, in {count} case{'s' * (count > 1)}"
+        yield f"{group.name}: {finding.kind}{place}, in {plural(count, 'case')}"
         yield f"  likely cause: {finding.cause}" if finding.cause else f"  seen: {finding.message}"
         if group.lead.envelope:
             yield f"  envelope: {envelope_text(group.lead.envelope)}"

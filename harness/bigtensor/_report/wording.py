@@ -52,7 +52,7 @@ def headline(counts: Counter[str], facts: RunFacts) -> Headline:
     if facts.exit_status:
         detail = f"pytest exited with status {facts.exit_status}; its log says why. {tally}"
         return Headline("not_reached", "No kernel failed, but the run did not pass", detail)
-    if counts["verified"] == total:
+    if counts["verified"] == total and not facts.left_out:
         title = f"All {total:,} cases verified" if total > 1 else "1 case verified"
         return Headline("verified", title, "Every output element matched the float64 reference.")
     state = "probed" if counts["probed"] else "verified"

@@ -103,7 +103,7 @@ def timed_rounds(benchmark: Any, seconds_of_one_call: Callable[[], float]) -> li
 def tensor_bytes(op: Operation, problem: Problem) -> int:
     """Every input read once and every output written once."""
     specs = op.tensors.values()
-    return sum(spec.count(problem.dims) * spec.dtype_for(problem.dtype).itemsize for spec in specs)
+    return sum(spec.size_bytes(problem.dims, problem.dtype) for spec in specs)
 
 
 def speed_figures(

@@ -47,7 +47,7 @@ class Runner:
     bisected: set[object]
     thorough: bool = False
     allowance: TimeLimits = field(default_factory=TimeLimits)
-    _fallback: str | None = None
+    fallback: str | None = None
 
     def run(self, case: Case) -> Result:
         if case.kind == "launch_limits":
@@ -70,7 +70,7 @@ class Runner:
             return Result(problem, stress(self.trial, problem))
         else:
             result = Result(case.problem, self.shape(case.problem))
-        result.fallback = self._fallback
+        result.fallback = self.fallback
         if result.outcome.verdict == "failed":
             self.follow_up(result)
         return result
@@ -86,7 +86,7 @@ class Runner:
         probed = self._probe(problem)
         if probed is None or probed.verdict == "not_reached":
             return Outcome(self.trial.backend.name, "not_reached", reason=reason)
-        self._fallback = reason
+        self.fallback = reason
         return probed
 
     def _emulated_trial(self) -> Trial | None:

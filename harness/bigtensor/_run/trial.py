@@ -12,7 +12,7 @@ from .._check.diagnosis import damage_finding
 from .._errors import KernelFault, NotReached, UsageError
 from .._inputs.problem import Problem
 from .._launch.sources import source_line
-from .._records import ONLY_ADDRESSES, Finding, Outcome
+from .._records import ONLY_ADDRESSES, Finding, LaunchRecord, Outcome
 from .._reference.source import Source
 from .._sizes import format_dims
 from .._tensor import Tensor
@@ -94,7 +94,7 @@ class Trial:
             try:
                 outputs = self.launch(run, source, seconds)
             finally:
-                outcome.launches = run.launches[:_MOST_LAUNCHES_KEPT]
+                outcome.launches = _worth_keeping(run.launches)
                 outcome.findings += run.findings
             self.watch.expect(10 * self.watch.timeout_seconds, "checking", problem)
             self._check_outputs(run, source, outputs, outcome)
@@ -234,6 +234,15 @@ class Trial:
         with self.started(source, choices, frugal=False) as run:
             self.watch.expect(self.watch.timeout_seconds, "a scaled-down twin", problem)
             return self.backend.seconds_on_device(partial(self.subject.invoke, run, source)) or 0.0
+
+
+def _worth_keeping(launches: list[LaunchRecord]) -> list[LaunchRecord]:
+    """The first few, and after them the first of each further kernel."""
+    kept = launches[:_MOST_LAUNCHES_KEPT]
+    for launch in launches[_MOST_LAUNCHES_KEPT:]:
+        if all(launch.kernel != earlier.kernel for earlier in kept):
+            kept.append(launch)
+    return kept
 
 
 def combine(outcomes: list[Outcome]) -> Outcome:

@@ -10,6 +10,7 @@ from .._plan.case import Case
 from .._records import Outcome
 from .._run.benchmark import run_benchmark
 from .._run.runner import Runner
+from .planned import variant_of
 
 
 def time_case(
@@ -22,7 +23,7 @@ def time_case(
     # The planned case would be saved as its repr, addresses and all.
     benchmark.params = {**benchmark.params, "_bt_run": case.id}
     if options.study:
-        variant = item.callspec.id.replace(case.id, "").strip("-").replace("--", "-")
+        variant = variant_of(item, case)
         label = " ".join(filter(None, [options.label, variant])) or item.originalname
         options, benchmark.group = replace(options, label=label), options.study
 

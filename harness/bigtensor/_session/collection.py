@@ -125,9 +125,7 @@ class Collection:
         if self.choice.name != "gpu" and planned.case.kind in ("stress", "largest", "sanitizer"):
             return "stress, largest-shape and sanitizer cases need a GPU"
         if self.choice.name == "gpu" and not planned.case.suits_gpu:
-            return (
-                "cases need over 64 GiB or rows the reference cannot hold; the emulator probes them"
-            )
+            return "cases need over 64 GiB or rows the reference cannot hold; use --bt-backend cpu"
         return None
 
     def _require_shape_used(self, items: list[pytest.Item]) -> None:

@@ -125,7 +125,7 @@ class Execution:
             if case.kind != "benchmark":
                 return runner.run(case), None
             outcome, timing = time_case(request, runner, case, settings.cache)
-            return Result(case.problem, outcome), timing
+            return Result(case.problem, outcome, fallback=runner.fallback), timing
         finally:
             if watch.has_seen_launch:
                 self._launching_tests.add(test)

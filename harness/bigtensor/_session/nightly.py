@@ -13,7 +13,7 @@ from .._plan.case import Case, NightlyKind
 from .._plan.planner import case_for, plan_cases
 from .._plan.space import ShapeSpace
 from .._report.failing import Failing
-from .planned import Planned, Stage, planned_for
+from .planned import Planned, Stage, plain_params, planned_for
 
 # Of one test's product, for each second of the budget.
 _CASES_PER_SECOND = 2
@@ -62,18 +62,14 @@ def _kept_shapes(space: ShapeSpace, failing: Sequence[Failing]) -> Iterator[Case
             continue
         dims = {name: old.dims[name] for name in op.dims}
         for params in op.param_choices:
-            if _plain(params) == old.params and space.admits(dims):
+            if plain_params(params) == old.params and space.admits(dims):
                 yield case_for(space, Problem(old.dtype, dims, params))
-
-
-def _plain(params: dict[str, object]) -> dict[str, str]:
-    return {name: getattr(value, "__name__", str(value)) for name, value in params.items()}
 
 
 def failing_entry(nodeid: str, backend: str, unlisted: Problem | None) -> Failing:
     if unlisted is None:
         return Failing(nodeid, backend)
-    params = _plain(dict(unlisted.params))
+    params = plain_params(unlisted.params)
     return Failing(nodeid, backend, unlisted.dtype, dict(unlisted.dims), params)
 
 

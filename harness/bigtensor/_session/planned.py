@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum, auto
 
@@ -44,21 +45,30 @@ def planned_for(item: pytest.Item) -> Planned | None:
     return entry if isinstance(entry, Planned) else None
 
 
+def variant_of(item: pytest.Function, case: Case) -> str:
+    """The part of an item's id that the user's own parametrization gave it."""
+    return item.callspec.id.replace(case.id, "").strip("-").replace("--", "-")
+
+
+def plain_params(params: Mapping[str, object]) -> dict[str, str]:
+    """As text that is the same in every process."""
+    return {name: getattr(value, "__name__", str(value)) for name, value in params.items()}
+
+
 def make_record(
     item: pytest.Function, planned: Planned, result: Result, settings: Settings
 ) -> CaseRecord:
     op, problem = planned.space.op, result.problem
-    before, _, after = item.callspec.id.partition(planned.case.id)
     return CaseRecord(
         **vars(result.outcome),
         id=item.nodeid,
         test=item.originalname,
-        variant=(before + after).strip("-").replace("--", "-"),
+        variant=variant_of(item, planned.case),
         operation=op.name,
         label=planned.case.label,
         dtype=problem.dtype,
         dims=dict(problem.dims),
-        params={name: str(value) for name, value in problem.params.items()},
+        params=plain_params(problem.params),
         values=problem.values,
         layouts=dict(problem.layouts),
         tolerance={name: str(tol) for name, tol in planned.space.attachment.tolerance.items()},

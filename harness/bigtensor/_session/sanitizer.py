@@ -26,7 +26,7 @@ def find_sanitizer() -> str | None:
 
 def sanitize(outcome: Outcome, replay: Sequence[str], folder: Path, seconds: float) -> None:
     """Adds to a passing outcome what each tool finds when pytest is run with `replay`."""
-    names = {launch.kernel.partition("<")[0].rpartition("::")[2] for launch in outcome.launches}
+    names = {re.split(r"[<\[]", each.kernel)[0].rpartition("::")[2] for each in outcome.launches}
     # Unfiltered, the harness's own kernels would be instrumented too.
     filters = [word for name in sorted(names) for word in ("--kernel-name", f"kns={name}")]
     for tool in TOOLS:

@@ -12,7 +12,7 @@ from .briefing import Briefing
 from .budget import Budget
 from .execution import Execution
 from .isolation import Isolation, OutOfTime
-from .planned import Planned, Stage, planned_for
+from .planned import Planned, Stage, plain_params, planned_for
 from .sanitizer import find_sanitizer
 from .settings import Settings
 
@@ -99,7 +99,7 @@ class Scheduling:
         if record is None or planned is None:
             return None
         choices = planned.space.op.param_choices
-        same = (c for c in choices if {k: str(v) for k, v in c.items()} == record.params)
+        same = (c for c in choices if plain_params(c) == record.params)
         params = next(same, planned.case.problem.params)
         problem = replace(planned.case.problem, dtype=record.dtype, dims=record.dims, params=params)
         result = Result(problem, record)

@@ -34,9 +34,9 @@ _VALUES = {
     "budget": ("", "the most time the whole run may take, such as 90s, 5m or 8h"),
     "shard": ("", "run one part of the cases, such as 2/3"),
     "report": ("reports/latest", "folder for results.json and index.html"),
-    "arch": ("sm_90", "the architecture to emulate, and to check launch limits against"),
+    "arch": ("sm_90", "the architecture to emulate, launch limits included"),
     "timeout": ("120", "the most seconds one launch may take on a GPU"),
-    "isolate": ("auto", "run cases in a child process; auto does so on a GPU"),
+    "isolate": ("auto", "run cases in a child process; auto does so on a GPU or with a budget"),
     "cache": ("cold", "the state of L2 when a timed launch starts"),
 }
 _FLAGS = {

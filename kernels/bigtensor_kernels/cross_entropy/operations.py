@@ -12,7 +12,7 @@ _LOGITS = bt.floats("rows vocab")
 _TARGET = bt.indices("rows", into="vocab")
 _TARGET_OR_IGNORED = bt.indices("rows", into="vocab", also=[_IGNORED])
 
-# Three entries against two, so that rotating both lists meets every pair.
+# No smoothing is the usual setting, so it gets two turns in three.
 _REDUCED = {"reduction": ["sum", "mean"], "label_smoothing": [0.0, 0.125, 0.0]}
 
 

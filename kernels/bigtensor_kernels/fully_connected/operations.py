@@ -29,7 +29,7 @@ def _add_bias_and_activate(out: Array, bias: Array, biased: bool, activation: st
     outputs={"out": bt.floats("outputs")},
     independent="outputs",
     summed="inputs",
-    # Three entries against four, so that rotating both lists meets every pair.
+    # A bias is the usual setting, so it gets two turns in three.
     params={"activation": ["identity", "relu", "tanh", "sigmoid"], "biased": [True, False, True]},
     finish=_add_bias_and_activate,
 )

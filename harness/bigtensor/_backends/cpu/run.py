@@ -16,7 +16,7 @@ from ..._records import Finding
 from ..._reference.engine import Array, Box
 from ..._reference.source import Source
 from ..._tensor import Tensor, contiguous_strides
-from ..base import Damage, Run
+from ..base import MOST_FLAG_ELEMENTS, Damage, Run
 from .contents import filled, input_contents
 
 _MOST_HOST_ELEMENTS = 2**23
@@ -119,7 +119,9 @@ class CpuRun(Run):
     def to_host(self, tensor: Tensor) -> np.ndarray:
         buffer = self._buffer(tensor)
         # An error flag that no probed block raised is the one thing that can be read in doubt.
-        is_flag = not buffer.is_poison and not buffer.place.is_input and tensor.size <= 1024
+        is_flag = (
+            not buffer.is_poison and not buffer.place.is_input and tensor.size <= MOST_FLAG_ELEMENTS
+        )
         if tensor.size > _MOST_HOST_ELEMENTS or (buffer.is_doubtful and not is_flag):
             raise NotReached("the launcher reads data that a probe leaves unknown")
         return self.read(tensor, tuple(map(range, tensor.shape))).view(tensor.dtype)

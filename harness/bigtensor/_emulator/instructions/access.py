@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from ..code import SPACES
 from ..machine import Machine
 from ..memory.access import Access
 from ..types import DTYPES, Lanes, spread, unsigned
 from .table import Form, Meaning, entry
 
-_SPACES = ("global", "shared", "local", "param", "const")
 _ORDERING = ("weak", "volatile", "relaxed", "acquire", "release", "acq_rel", "cta", "gpu", "sys")
 _CACHING = ("nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "L1", "L2")
 
@@ -15,7 +15,7 @@ _CACHING = ("nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "L1", "L2")
 def describe_access(form: Form) -> tuple[Access, list[str]]:
     """Also returns the type of the cache-policy operand, if there is one."""
     policy = ["any"] * ("L2::cache_hint" in form.untaken)
-    form.ignore(*_SPACES, *_ORDERING, *_CACHING)
+    form.ignore(*SPACES, *_ORDERING, *_CACHING)
     count = int((form.take("v2", "v4", "v8") or "v1")[1:])
     item_bytes = DTYPES[form.type].itemsize if form.type else 4
     return Access(form.instruction, form.instruction.space, item_bytes, count), policy
