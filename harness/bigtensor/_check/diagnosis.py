@@ -56,7 +56,7 @@ def likely_cause(
     if pattern == "positive":
         return _BY_PATTERN[pattern]
     if not isfinite(got):
-        return "a read of a guard band or of unwritten memory, or an overflow in the arithmetic"
+        return "a read of a guard band, unwritten memory or an unset variable; or a float overflow"
     return "terms lost at a tail or block edge, a wrong index, or too narrow an intermediate"
 
 

@@ -11,7 +11,7 @@ from .machine import Machine
 from .operands import immediate_array
 from .parser import MalformedPtx
 from .specials import special_value
-from .types import DTYPES, Lanes, unsigned
+from .types import DTYPES, Lanes, uninitialised, unsigned
 
 Reader = Callable[[Machine], Lanes]
 Step = Callable[[Machine], None]
@@ -35,15 +35,15 @@ def reader(operand: Operand, type_name: str, instruction: Instruction) -> Reader
     ) or 0 < operand.size_bytes < dtype.itemsize:
         problem = f"{instruction.mnemonic} reads a register that cannot hold a {type_name}"
         raise MalformedPtx(instruction.ptx_line, problem)
-    number, zero = operand.number, np.zeros(1, dtype)
+    number, junk = operand.number, uninitialised(1, dtype)
 
     def read(machine: Machine) -> Lanes:
         value = machine.registers[number]
-        return zero if value is None else value if value.dtype is dtype else value.view(dtype)
+        return junk if value is None else value if value.dtype is dtype else value.view(dtype)
 
     def read_low_part(machine: Machine) -> Lanes:
         value = machine.registers[number]
-        return zero if value is None else unsigned(value).astype(unsigned(zero).dtype).view(dtype)
+        return junk if value is None else unsigned(value).astype(unsigned(junk).dtype).view(dtype)
 
     if operand.negated:
         return lambda machine: ~read(machine)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
@@ -11,12 +12,13 @@ from .._records import Finding, Kind
 from .code import Instruction
 from .group import Group
 from .memory.access import Access, AccessFault
+from .memory.async_copies import CopiesInFlight
 from .memory.layout import REGION_BITS, WINDOWS
 from .memory.local import LocalMemory, require_within
 from .memory.shared import SharedMemory, Threads
 from .registers import Plane
 from .state import Abandoned, LaunchState
-from .types import Lanes, spread
+from .types import Lanes, spread, uninitialised
 
 if TYPE_CHECKING:
     from .kernel import Kernel
@@ -33,7 +35,7 @@ class Machine:
         blocks = len(block_numbers)
         self.lane_count = blocks * launch.threads
         self.group = self._everyone = Group(np.arange(self.lane_count), launch.threads)
-        self.registers = Plane(self.lane_count)
+        self.registers = Plane(self.lane_count, uninitialised)
         self.planes = [self.registers]
         self.alive = np.full(blocks, launch.threads)
         # Blocks that have used a value which the work left out would have changed.
@@ -46,6 +48,10 @@ class Machine:
         self.last_shuffle: Callable[[Lanes], Lanes] = lambda value: value
         self.last_on_chip: tuple[str, Lanes] | None = None
         self.on_unwritten: Callable[[Access, Lanes], None] = lambda access, items: None
+
+    @cached_property
+    def copies(self) -> CopiesInFlight:
+        return CopiesInFlight(self.lane_count)
 
     def new_plane(self) -> Plane:
         """Room for one more thing to know about each register, following the running lanes."""

@@ -4,6 +4,7 @@ Instructions work on arrays that hold the running lanes only, so they need no ma
 is gathered when first read and written back when the group changes, if it is still live.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,11 @@ from .types import Lanes, spread
 class Plane(dict[int, Lanes]):
     """Maps a register's number to its value in the running lanes. Arrays are never changed."""
 
-    def __init__(self, lane_count: int) -> None:
+    def __init__(self, lane_count: int, blank: Callable[[int, Any], Lanes] = np.zeros) -> None:
+        """`blank` gives the values of lanes that have not written a register which others have."""
         super().__init__()
         self._lane_count = lane_count
+        self._blank = blank
         self._all_lanes: dict[int, Lanes] = {}
         self._as_gathered: dict[int, Lanes] = {}
         # Arrays in _all_lanes that nothing else refers to, and so may be changed in place.
@@ -49,9 +52,11 @@ class Plane(dict[int, Lanes]):
             self._owned.discard(number)
             return
         if saved is None:
-            saved = np.zeros(self._lane_count, value.dtype)
+            saved = self._blank(self._lane_count, value.dtype)
         elif number not in self._owned:
             saved = spread(saved, self._lane_count).copy()
-        saved[self._lanes] = 0 if value is None else value.view(saved.dtype)
+        saved[self._lanes] = (
+            self._blank(1, saved.dtype) if value is None else value.view(saved.dtype)
+        )
         self._all_lanes[number] = saved
         self._owned.add(number)

@@ -38,6 +38,13 @@ def unsigned(value: Lanes) -> Lanes:
     return value.view(_UNSIGNED[value.dtype.itemsize])
 
 
+def uninitialised(count: int, dtype: Any) -> Lanes:
+    """All bits set, which is a NaN in every float width. Zeros would suit a forgotten `= 0`."""
+    if np.dtype(dtype).kind == "b":
+        return np.zeros(count, bool)
+    return np.full(count * np.dtype(dtype).itemsize, 0xFF, np.uint8).view(dtype)
+
+
 def spread(value: Lanes, count: int) -> Lanes:
     """With one entry for each of `count` lanes."""
     return value if len(value) == count else value.repeat(count)

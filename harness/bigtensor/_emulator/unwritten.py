@@ -54,6 +54,8 @@ class UnwrittenTracker:
         where = f" on line {sink.line}" if sink.line and sink.line != load.line else ""
         message = f"shared memory is read where nothing wrote it, and reaches {reached}{where}"
         cause = "fewer slots are written than read, as when a warp count is rounded"
+        if any(instruction.opcode == "cp" for instruction in self._machine.kernel.instructions):
+            cause = f"an asynchronous copy that was not waited for; or {cause}"
         self._machine.fault("uninitialized", load, marks > 0, message, cause)
 
     def check_branch(self, condition: Register, branch: Instruction) -> None:

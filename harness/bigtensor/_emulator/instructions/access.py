@@ -54,11 +54,11 @@ def _store(form: Form) -> Meaning:
 
 @entry("cp")
 def _copy_async(form: Form) -> Meaning:
-    """The copy is made at once, so waiting for it has nothing left to do."""
+    """The bytes move at once, but count as unwritten until their thread has waited for them."""
     instruction = form.instruction
     form.need("async")
-    if form.take("commit_group", "wait_group", "wait_all"):
-        return Meaning([], ["any"] * len(instruction.sources), lambda *pending: None)
+    if step := form.take("commit_group", "wait_group", "wait_all"):
+        return _commit_or_wait(step)
     _, policy = describe_access(form)
     operands = instruction.sources[3 : len(instruction.sources) - len(policy)]
     may_skip = [getattr(operand, "size_bytes", 4) == 0 for operand in operands]
@@ -72,10 +72,25 @@ def _copy_async(form: Form) -> Meaning:
             chosen = wanted == count
             partial = Access(instruction, "global", 1, count, alignment=size_bytes)
             data[chosen, :count] = machine.load(partial, source[chosen], chosen)
-        machine.store(Access(instruction, "shared", 4, size_bytes // 4), target, data.view("u4"))
+        landing = Access(instruction, "shared", 4, size_bytes // 4)
+        machine.store(landing, target, data.view("u4"))
+        held = machine.shared.locate(landing, spread(target, lanes), machine.group.slot)
+        machine.copies.start(machine.group.lanes, machine.shared.hide_until_arrival(landing, held))
 
     extra = ["pred" if is_flag else "u32" for is_flag in may_skip]
     return Meaning([], ["address", "address", "u32", *extra, *policy], compute, True)
+
+
+def _commit_or_wait(step: str) -> Meaning:
+    def compute(machine: Machine, groups_left: Lanes = (0,)) -> None:
+        lanes = machine.group.lanes
+        if step != "wait_group":
+            machine.copies.commit(lanes)
+        if step != "commit_group":
+            for owners, granules in machine.copies.wait(lanes, int(groups_left[0])):
+                machine.shared.arrive(granules, owners % machine.launch.threads)
+
+    return Meaning([], ["u32"] * (step == "wait_group"), compute, True)
 
 
 @entry("ldmatrix stmatrix", ("b16",))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._sizes import cdiv
-from ..types import Lanes
+from ..types import Lanes, uninitialised
 from .access import Access, AccessFault, require_aligned
 
 
@@ -20,7 +20,7 @@ class LocalMemory:
     def __init__(self, size_bytes: int, lane_count: int) -> None:
         self._size_bytes = size_bytes
         self._pitch = cdiv(size_bytes, 32) * 32
-        self.data = np.zeros(self._pitch * lane_count, np.uint8)
+        self.data = uninitialised(self._pitch * lane_count, np.uint8)
 
     def locate(self, access: Access, offsets: Lanes, lanes: Lanes) -> Lanes:
         require_within(access, offsets, self._size_bytes, "the thread's local memory")

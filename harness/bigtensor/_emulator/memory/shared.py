@@ -97,6 +97,18 @@ class SharedMemory:
         require_aligned(access, addresses, "shared memory")
         return slots * self.block_bytes + self._starts[which] + offsets
 
+    def hide_until_arrival(self, access: Access, held: Lanes) -> Lanes:
+        """Makes what was just stored count as unwritten. Returns its granules."""
+        granules = access.granules(held, self._granule)
+        self._written_at[granules] = _NEVER
+        return granules
+
+    def arrive(self, granules: Lanes, threads: Lanes) -> None:
+        """An asynchronous copy counts as written when its thread has waited for it."""
+        self._written_at[granules] = self._clock
+        self._writer[granules] = threads[:, None]
+        self._writer[granules[self._writer[granules] != threads[:, None]]] = _SEVERAL
+
     def _unordered(self, others: Lanes, stamps: Lanes, who: Threads) -> Lanes:
         """Which accesses by `others` have no barrier between them and this one."""
         recent = stamps >= self._barrier_at[who.slot]
