@@ -8,7 +8,7 @@ import numpy as np
 
 from .._backends.base import Run
 from .._declare.specs import Tolerance
-from .._dtypes import is_float
+from .._dtypes import DType, is_float
 from .._errors import NotReached
 from .._records import Finding
 from .._reference.engine import Allowance, Array, Box, Tally
@@ -112,7 +112,20 @@ class AccuracyCheck:
     ) -> Any:
         got = part.select(self._run.read(self._outputs[part.name], part.box))
         spread = None if spread is None else part.select(spread)
-        return self._engine.compare(got, part.select(expected), spread, allowance, bad)
+        expected = self._unmatchable_if_unfit(part.select(expected), got, allowance.dtype)
+        return self._engine.compare(got, expected, spread, allowance, bad)
+
+    def _unmatchable_if_unfit(self, expected: Array, got: Array, dtype: DType) -> Array:
+        """The engine compares bits, by which an index that wrapped in its output would pass."""
+        if dtype.kind not in "iu" or dtype.itemsize == 8:
+            return expected
+        low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+        if low <= expected.min().item() and expected.max().item() <= high:
+            return expected
+        anything_else = ~self._engine.decode(got, dtype).reshape(expected.shape)
+        return self._engine.xp.where(
+            (low <= expected) & (expected <= high), expected, anything_else
+        )
 
     def _tiles(self, group: OutputGroup) -> Iterator[list[_Part]]:
         specs = self._source.op.outputs
