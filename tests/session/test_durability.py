@@ -10,6 +10,7 @@ from bigtensor._report.journal import Entry, Journal, read_journal
 from tests.report.samples import case
 from tests.session.project import FLAWED, write_suite
 
+BY_MACRO = '#define HEADER "factor.cuh"\n#include HEADER'
 HELPED = """
 import launcher
 
@@ -43,6 +44,10 @@ def test_a_result_is_reused_until_something_behind_it_changes(pytester, run_suit
     assert was_run("--bt-arch=sm_80")
     assert was_run("--bt-seed=1")
     assert not was_run()
+    source = pytester.path / "scale.cu"
+    source.write_text(source.read_text().replace('#include "factor.cuh"', BY_MACRO))
+    assert was_run()
+    assert was_run()  # nothing shows whether the header has changed
 
 
 @pytest.mark.parametrize("workers", ["-n0", "-n1"])

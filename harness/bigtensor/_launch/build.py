@@ -10,7 +10,7 @@ from .._errors import UsageError, unknown
 from . import signature
 from .cache import cached
 from .program import Program
-from .sources import as_plain_utf8, from_file, read_source, with_headers
+from .sources import as_plain_utf8, from_file, hides_headers, read_source, with_headers
 from .toolchain import (
     INCLUDE_DIR,
     Binary,
@@ -34,8 +34,9 @@ def build_program(path: Path, name: str, arch: int, options: Sequence[str]) -> P
         texts |= with_headers(header, _include_dirs(options))
     source = texts[path] + signature.signature_probe(name)
     key = (nvrtc_version(), _own_headers(), source, list(texts.items()), arch, tuple(options))
+    build = partial(_compile_converted, source, path, texts, arch, options)
     try:
-        binary = cached(key, partial(_compile_converted, source, path, texts, arch, options))
+        binary = build() if hides_headers(texts) else cached(key, build)
     except CompileError as error:
         raise _explain(str(error), path, name, texts) from None
     entry = signature.probed_entry(binary.ptx)

@@ -10,8 +10,10 @@ from pathlib import Path
 from .._errors import UsageError
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
+_INCLUDE_BY_MACRO = re.compile(r"^[ \t]*#[ \t]*include[ \t]+\w", re.MULTILINE)
 
 # Every file asked for in this process. A resumed run reuses no result whose files have changed.
+# A folder stands for headers that cannot be listed.
 files_read: set[Path] = set()
 
 
@@ -54,6 +56,13 @@ def with_headers(path: Path, include_dirs: Iterable[Path]) -> dict[Path, str]:
             candidates = (directory / name for directory in (current.parent, *directories))
             pending += [found.resolve() for found in candidates if found.is_file()][:1]
     return texts
+
+
+def hides_headers(texts: Mapping[Path, str]) -> bool:
+    """Whether a macro names a header, so that only the compiler knows which files are read."""
+    folders = [path.parent for path, text in texts.items() if _INCLUDE_BY_MACRO.search(text)]
+    files_read.update(folders)
+    return bool(folders)
 
 
 def from_file(path: Path, text: str) -> str:

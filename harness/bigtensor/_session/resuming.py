@@ -53,14 +53,14 @@ class Provenance:
         return {"key": self.key, "sources": self._sources, "files": files}
 
     def _file_digest(self, name: str) -> str:
-        """Empty for a file saved since this process began, of which it may hold either version."""
+        """Empty if unknown: for a folder, or a file saved since this process began."""
         if name not in self._digests:
             file = self._root / name
             try:
                 digest = hashlib.sha256(file.read_bytes()).hexdigest()[:20]
                 self._digests[name] = digest if file.stat().st_mtime < LOADED_AT else ""
             except OSError:
-                self._digests[name] = "missing"
+                self._digests[name] = "" if file.is_dir() else "missing"
         return self._digests[name]
 
     def still_valid(self, saved: Saved) -> dict[str, CaseRecord]:
