@@ -1,10 +1,6 @@
 import pytest
 
 from bigtensor._backends.choice import choose_backend, open_backend
-from bigtensor._plan.space import ShapeSpace
-from bigtensor._run.subject import Subject
-from bigtensor._run.trial import Trial
-from bigtensor._run.watch import Watch
 from bigtensor._session.planned import planned_for
 
 
@@ -48,14 +44,3 @@ def torch():
     if not torch.cuda.is_available():
         pytest.skip("this build of torch cannot use the GPU")
     return torch
-
-
-@pytest.fixture
-def trial_of():
-    """A trial of an attached test function, to be run without pytest's help."""
-
-    def make(test, backend):
-        attachment = test.bigtensor_attachment.resolved()
-        return Trial(Subject(ShapeSpace(attachment), attachment.function), backend, Watch(120), 0)
-
-    return make

@@ -7,6 +7,7 @@ import pytest
 from bigtensor._inputs.problem import Problem
 from bigtensor_kernels import softmax_mask
 from bigtensor_kernels.softmax_mask import operations
+from tests.one_case import trial_of
 
 pytestmark = pytest.mark.benchmark(group="verification, wall clock")
 
@@ -28,7 +29,7 @@ def host_peak_mib():
 
 
 @pytest.mark.parametrize("batch", [8, 32, 65, 128])
-def test_verify_softmax_mask(benchmark, gpu, trial_of, batch):
+def test_verify_softmax_mask(benchmark, gpu, batch):
     import cupy
 
     trial, pool = trial_of(forward, gpu), cupy.get_default_memory_pool()

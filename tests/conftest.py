@@ -2,7 +2,6 @@ import json
 import os
 import runpy
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,15 +9,14 @@ import pytest
 
 from bigtensor._backends.choice import choose_backend, open_backend
 from bigtensor._launch.cache import cache_dir
-from bigtensor._plan.space import ShapeSpace
-from bigtensor._run.subject import Subject
-from bigtensor._run.trial import Trial
-from bigtensor._run.watch import Watch
 
 # pytester moves HOME, which would otherwise mean compiling everything again in each test.
 os.environ.setdefault("BIGTENSOR_CACHE_DIR", str(cache_dir()))
 
 ROOT = Path(__file__).parents[1]
+
+# Its conftest is for the runs that test_catalogue.py starts.
+collect_ignore = ["faults/catalogue"]
 
 
 def pytest_collection_modifyitems(items):
@@ -78,18 +76,6 @@ def emulator():
 def native_backend():
     """The GPU if there is one, else the emulator."""
     return open_backend(choose_backend("auto").name, "sm_90")
-
-
-@pytest.fixture
-def trial_of():
-    """Runs shapes of an attached test function in this process."""
-
-    def make(test, backend, seed=0, **fixtures):
-        attachment = test.bigtensor_attachment.resolved()
-        subject = Subject(ShapeSpace(attachment), partial(attachment.function, **fixtures))
-        return Trial(subject, backend, Watch(120), seed)
-
-    return make
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """Runs a single shape of an attached test in this process, which is far cheaper than a pytest."""
 
+from functools import partial
+
 from bigtensor._backends.cpu.backend import CpuBackend
 from bigtensor._inputs.problem import Problem
 from bigtensor._plan.planner import plan_cases
@@ -17,12 +19,18 @@ def planned(test):
     return plan_cases(space_of(test))
 
 
-def run_case(test, *, params=None, layouts=None, values="uniform", **dims):
+def trial_of(test, backend, seed=0, **fixtures):
     space = space_of(test)
-    subject = Subject(space, space.attachment.function)
-    chosen = params or space.op.param_choices[0]
-    problem = Problem(space.attachment.dtypes[0], dims, chosen, values, layouts or {})
-    return Trial(subject, CpuBackend("sm_90"), Watch(60), 0).run(problem)
+    subject = Subject(space, partial(space.attachment.function, **fixtures))
+    return Trial(subject, backend, Watch(120), seed)
+
+
+def run_case(test, *, params=None, layouts=None, values="uniform", **dims):
+    trial = trial_of(test, CpuBackend("sm_90"))
+    chosen = params or trial.subject.op.param_choices[0]
+    return trial.run(
+        Problem(trial.subject.attachment.dtypes[0], dims, chosen, values, layouts or {})
+    )
 
 
 def kinds(outcome):

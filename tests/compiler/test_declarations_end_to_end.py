@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from one_case import kinds, planned, run_case
 
 import bigtensor as bt
 from bigtensor._errors import UsageError
 from bigtensor_kernels.reduce import operations as shipped
+from tests.one_case import kinds, planned, run_case
 
 axpy, copy, through_half, sum_rows, divide = (
     bt.cuda("small_kernels.cu", name)

@@ -3,12 +3,12 @@
 import codecs
 
 import pytest
-from one_case import run_case
 
 import bigtensor as bt
 from bigtensor._errors import UsageError
 from bigtensor._launch import build
 from bigtensor._launch.toolchain import find_nvcc
+from tests.one_case import run_case
 
 needs_nvcc = pytest.mark.skipif(find_nvcc() is None, reason="needs nvcc")
 COMPILERS = ["nvrtc", pytest.param("nvcc", marks=needs_nvcc)]

@@ -4,11 +4,11 @@ import inspect
 
 import numpy as np
 import pytest
-from one_case import kinds, run_case
 
 import bigtensor as bt
 from bigtensor._emulator.kernel import Kernel
 from bigtensor._errors import UsageError
+from tests.one_case import kinds, run_case
 
 triton = pytest.importorskip("triton")
 tl = triton.language

@@ -7,6 +7,7 @@ import bigtensor as bt
 from bigtensor._emulator.kernel import Kernel
 from bigtensor._errors import UsageError
 from bigtensor._inputs.problem import Problem
+from tests.one_case import trial_of
 
 
 @bt.op(inputs={"x": bt.floats("rows cols")}, outputs={"y": bt.floats("rows")}, independent="rows")
@@ -30,7 +31,7 @@ def copy(x):
         "calls_and_local_memory",
     ],
 )
-def test_sound_kernels_are_verified_small_and_probed_big(name, trial_of, emulator):
+def test_sound_kernels_are_verified_small_and_probed_big(name, emulator):
     kernel = bt.cuda("features.cu", name)
     test = row_sum.test()(lambda x, y, rows, cols: kernel(x, y, cols, grid=rows, block=128))
     trial = trial_of(test, emulator)
@@ -41,7 +42,7 @@ def test_sound_kernels_are_verified_small_and_probed_big(name, trial_of, emulato
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_libdevice(dtype, trial_of, emulator):
+def test_libdevice(dtype, emulator):
     @bt.op(inputs={"x": bt.floats("n")}, outputs={"y": bt.floats("n")}, independent="n")
     def maths(x):
         terms = [np.sin(x * 2.0**24), np.tanh(x), np.log1p(abs(x)), abs(x) ** 1.5]
@@ -58,7 +59,7 @@ def test_libdevice(dtype, trial_of, emulator):
     np.testing.assert_allclose(got["y"], maths(got["x"]), rtol=0, atol=16 * np.finfo(dtype).eps)
 
 
-def test_a_64_bit_overflow_is_named(trial_of, emulator):
+def test_a_64_bit_overflow_is_named(emulator):
     kernel = bt.cuda("features.cu", "overflow_64")
     test = copy.test()(lambda x, y: kernel(x, y, 2**62, grid=1, block=1))
     (finding,) = trial_of(test, emulator).run(Problem("float32", {"n": 2**31})).findings
@@ -66,14 +67,14 @@ def test_a_64_bit_overflow_is_named(trial_of, emulator):
     assert "* stride" in finding.source
 
 
-def test_a_wait_that_nothing_ends_is_an_endless_loop(trial_of, emulator):
+def test_a_wait_that_nothing_ends_is_an_endless_loop(emulator):
     kernel = bt.cuda("features.cu", "wait_for_nothing")
     test = copy.test()(lambda x, y: kernel(x, y, grid=1, block=32))
     (finding,) = trial_of(test, emulator).run(Problem("float32", {"n": 1})).findings
     assert (finding.kind, finding.source) == ("endless_loop", "while (y[0] != 1) {}")
 
 
-def test_a_capped_grid_is_found_in_a_probe(trial_of, emulator):
+def test_a_capped_grid_is_found_in_a_probe(emulator):
     kernel = bt.cuda("features.cu", "cub_reduce")
     test = row_sum.test()(lambda x, y, cols: kernel(x, y, cols, grid=65535, block=128))
     outcome = trial_of(test, emulator).run(Problem("float32", {"rows": 2**26, "cols": 2}))
@@ -93,9 +94,7 @@ def ptx_with(body):
         ("mov.u32 %r0, %clusterid.x;", "%clusterid.x"),
     ],
 )
-def test_unsupported_instructions_are_not_reached_by_name(
-    body, named, tmp_path, trial_of, emulator
-):
+def test_unsupported_instructions_are_not_reached_by_name(body, named, tmp_path, emulator):
     (tmp_path / "k.ptx").write_text(ptx_with(body))
     kernel = bt.cuda(tmp_path / "k.ptx", "k")
     test = copy.test()(lambda y: kernel(y, grid=1, block=1))

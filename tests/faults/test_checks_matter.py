@@ -4,6 +4,7 @@ import pytest
 
 from bigtensor._check.accuracy import Accuracy
 from bigtensor._inputs.problem import Problem
+from tests.one_case import trial_of
 
 
 def nothing(*args, **kwargs):
@@ -71,7 +72,7 @@ ON_A_GPU = [
     ],
 )
 def test_a_fault_escapes_once_its_check_is_off(
-    backend, kind, switch, fault, dims, request, load, trial_of, monkeypatch
+    backend, kind, switch, fault, dims, request, load, monkeypatch
 ):
     part, name = fault.split(".")
     test = getattr(load(f"tests/faults/catalogue/faults_in_{part}.py"), f"test_{name}")

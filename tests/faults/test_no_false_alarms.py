@@ -8,6 +8,7 @@ import pytest
 import bigtensor as bt
 from bigtensor._inputs.problem import Problem
 from bigtensor_kernels import cross_entropy, fully_connected, reduce, softmax_mask
+from tests.one_case import trial_of
 
 SEEDS = range(20)
 DTYPES = ("float32", "float16", "bfloat16")
@@ -103,7 +104,7 @@ TORCHS = {
 
 @pytest.mark.parametrize("op", OURS, ids=lambda op: op.__name__)
 @pytest.mark.parametrize("framework", [None, pytest.param("torch", marks=pytest.mark.gpu)])
-def test_passes_on_every_seed(op, framework, trial_of, native_backend):
+def test_passes_on_every_seed(op, framework, native_backend):
     test = op.test(DTYPES, framework=framework)((TORCHS if framework else OURS)[op])
     on_gpu = native_backend.name == "gpu"
     shapes = [(257, 3), (33, 1031), (9, 50257)] if on_gpu else [(33, 3), (3, 1031)]

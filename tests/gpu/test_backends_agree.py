@@ -8,6 +8,7 @@ import pytest
 from bigtensor._backends.base import Choices
 from bigtensor._dtypes import float_info
 from bigtensor._plan.planner import plan_cases
+from tests.one_case import trial_of
 
 pytestmark = pytest.mark.gpu
 
@@ -30,9 +31,7 @@ def tensors_after(trial, problem):
 
 
 @pytest.mark.parametrize("family", ["reduce", "cross_entropy", "fully_connected", "softmax_mask"])
-def test_inputs_match_bit_for_bit_and_outputs_closely(
-    family, load, trial_of, native_backend, emulator
-):
+def test_inputs_match_bit_for_bit_and_outputs_closely(family, load, native_backend, emulator):
     compared = 0
     for test, fixtures in suite_tests(load(f"suites/test_{family}.py")):
         on_gpu, on_cpu = (trial_of(test, b, **fixtures) for b in (native_backend, emulator))

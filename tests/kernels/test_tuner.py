@@ -3,9 +3,6 @@ import json
 import pytest
 
 import bigtensor as bt
-from bigtensor._backends.recorder import Recorder
-from bigtensor._launch.devices import emulated_device
-from bigtensor._launch.target import launching_on
 from bigtensor_kernels import reduce
 from bigtensor_kernels._common.tuning import Tuning, read_tunings, store_tuning, tuning_for
 from bigtensor_kernels.tune import _command
@@ -36,13 +33,6 @@ each_bad_file = pytest.mark.parametrize(("text", "message"), BAD_FILES.values(),
 def path(tmp_path, monkeypatch):
     monkeypatch.setenv("BIGTENSOR_TUNING_FILE", str(tmp_path / "tuning.json"))
     return tmp_path / "tuning.json"
-
-
-@pytest.fixture
-def recorder():
-    recorder = Recorder(emulated_device("sm_90"), [])
-    with launching_on(recorder):
-        yield recorder
 
 
 def first_launch(recorder, dtype="float32"):

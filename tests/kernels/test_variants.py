@@ -4,9 +4,6 @@ import numpy as np
 import pytest
 
 import bigtensor as bt
-from bigtensor._backends.recorder import Recorder
-from bigtensor._launch.devices import emulated_device
-from bigtensor._launch.target import launching_on
 from bigtensor_kernels import cross_entropy, fully_connected, reduce
 from bigtensor_kernels._common.tuning import Tuning, trying
 from bigtensor_kernels.cross_entropy.operations import backward_from_probs
@@ -75,13 +72,6 @@ def test_tuned_sum(x, y, tuning):
 def test_tuned_backward(probs, target, dloss, accumulated, tuning):
     with trying(tuning):
         cross_entropy.backward_from_probs(probs, target, dloss, out=accumulated)
-
-
-@pytest.fixture
-def recorder():
-    recorder = Recorder(emulated_device("sm_90"), [])
-    with launching_on(recorder):
-        yield recorder
 
 
 def test_an_unknown_variant_is_answered_with_the_choices(recorder):

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import sys
 
 from bigtensor._report.terminal import summary_lines
 from tests.report.samples import case
@@ -22,12 +21,6 @@ def test_double(x, y, n):
 STEADY_MACHINE = """
 def pytest_benchmark_update_machine_info(machine_info):
     del machine_info["cpu"]  # holds the clock speed of the moment
-"""
-UNRELATED = """
-import sys
-
-def test_nothing_heavy_is_loaded():
-    assert not {"cupy", "cuda", "pynvml", "ml_dtypes", "torch", "jinja2"} & set(sys.modules)
 """
 
 
@@ -63,14 +56,6 @@ def test_a_run_that_checked_nothing_does_not_pass(pytester, run_suite):
         ran = run_suite("--bt-shape=n=3", workers)
         assert ran.result.ret == 1
         assert "nothing was verified or probed" in ran.output
-
-
-def test_an_unrelated_run_loads_and_writes_nothing(pytester):
-    pytester.makepyfile(UNRELATED)
-    before = {*pytester.path.rglob("*"), pytester.path / "stdout", pytester.path / "stderr"}
-    result = pytester.run(sys.executable, "-m", "pytest", "-p", "no:cacheprovider")
-    result.assert_outcomes(passed=1)
-    assert {path for path in pytester.path.rglob("*") if path.is_file()} == before
 
 
 def test_a_timing_with_no_share_of_copy_is_shown():

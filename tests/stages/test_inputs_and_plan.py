@@ -9,6 +9,7 @@ from bigtensor._inputs.problem import Problem
 from bigtensor._inputs.recipe import Formula, Recipe
 from bigtensor._plan.planner import plan_cases
 from bigtensor._plan.space import ShapeSpace
+from tests.one_case import trial_of
 
 FLOAT32 = np.dtype("float32")
 
@@ -85,7 +86,7 @@ def test_ids_are_unique_and_depend_on_the_declaration_alone():
     assert ids == [case.id for case in plan().cases]
 
 
-def test_a_case_that_zeros_would_pass_says_so(trial_of, emulator):
+def test_a_case_that_zeros_would_pass_says_so(emulator):
     @bt.op(inputs={"x": bt.floats("n")}, outputs={"y": bt.floats("n")}, independent="n")
     def vanishing(x):
         return x * 1e-12

@@ -5,10 +5,10 @@ import sys
 
 import numpy as np
 import pytest
-from one_case import planned, run_case
 
 import bigtensor as bt
 from bigtensor._errors import UsageError
+from tests.one_case import planned, run_case
 
 MATRIX = bt.floats("rows cols")
 

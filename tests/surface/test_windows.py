@@ -1,13 +1,13 @@
 """A reference that is run in pieces gives what NumPy gives on the whole."""
 
 import numpy as np
-from one_case import planned, space_of
 
 import bigtensor as bt
 from bigtensor._inputs.problem import Problem
 from bigtensor._reference.host_engine import HostEngine
 from bigtensor._reference.source import Source
 from bigtensor._reference.traits import evaluate_whole
+from tests.one_case import planned, space_of
 
 MATRIX = bt.floats("rows cols")
 

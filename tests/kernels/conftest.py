@@ -1,0 +1,12 @@
+import pytest
+
+from bigtensor._backends.recorder import Recorder
+from bigtensor._launch.devices import emulated_device
+from bigtensor._launch.target import launching_on
+
+
+@pytest.fixture
+def recorder():
+    recorder = Recorder(emulated_device("sm_90"), [])
+    with launching_on(recorder):
+        yield recorder
