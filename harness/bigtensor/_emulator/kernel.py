@@ -8,7 +8,14 @@ from .code import Instruction
 from .flow import Block, build_blocks
 from .linker import link
 from .parser import parse
-from .slices import address_registers, derived_from, reads_data, steering_registers
+from .slices import (
+    address_registers,
+    derived_from,
+    integers_feeding,
+    reads_data,
+    result_registers,
+    steering_roots,
+)
 from .types import DTYPES
 
 SUPPRESSION = "bigtensor: wraps"
@@ -19,7 +26,11 @@ class Kernel:
         self.code = link(parse(ptx), entry)
         self.blocks = build_blocks(self.code)
         self.instructions = [each for block in self.blocks for each in block.instructions]
-        self.steering, self.steers_through_memory = steering_registers(self.blocks)
+        roots = steering_roots(self.blocks)
+        self.steering, _ = integers_feeding(self.instructions, roots)
+        roots += [number for each in self.instructions for number in result_registers(each)]
+        # The registers whose exact values are followed.
+        self.shadowed, self.shadows_memory = integers_feeding(self.instructions, roots)
         # The scheduler's bound instructions, made when a block first runs.
         self.prepared: dict[Block, Any] = {}
         self._suppressed: dict[tuple[str | None, int | None], bool] = {}
@@ -53,6 +64,11 @@ class Kernel:
 
     def is_steered_by_data(self, instruction: Instruction) -> bool:
         return not self._from_memory.isdisjoint(address_registers(instruction))
+
+    @cached_property
+    def index_arithmetic(self) -> list[int]:
+        """The numbers of the instructions that work on positions and sizes, and on no data."""
+        return [i.number for i in self.instructions if self._from_memory.isdisjoint(i.reads)]
 
     def is_suppressed(self, instruction: Instruction) -> bool:
         place = instruction.file, instruction.line

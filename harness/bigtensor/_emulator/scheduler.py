@@ -10,7 +10,7 @@ from .kernel import Kernel
 from .loops import LoopWatcher
 from .machine import Machine
 from .overflow import OverflowTracker
-from .slices import address_registers, is_floating
+from .slices import address_registers, is_floating, result_registers
 from .specials import arrive_for_absent_blocks
 from .state import STEP_COST, Abandoned, LaunchState
 from .types import Lanes
@@ -18,12 +18,14 @@ from .unwritten import UnwrittenTracker
 
 
 def _prepare(kernel: Kernel, block: Block) -> list[tuple[Bound, bool]]:
-    """Each instruction bound, and whether it can have a part in an address or a branch."""
+    """Each instruction bound, and whether it can have a part in an overflow that matters."""
 
     def steers(instruction: Instruction) -> bool:
-        stores = instruction.opcode == "st" and kernel.steers_through_memory
-        writes = not kernel.steering.isdisjoint(instruction.writes)
-        return stores or writes or bool(address_registers(instruction))
+        stores = instruction.opcode == "st" and kernel.shadows_memory
+        writes = not kernel.shadowed.isdisjoint(instruction.writes)
+        return (
+            stores or writes or bool(address_registers(instruction) + result_registers(instruction))
+        )
 
     if block not in kernel.prepared:
         kernel.prepared[block] = [(Bound(each), steers(each)) for each in block.instructions]
@@ -84,6 +86,8 @@ class Scheduler:
         sources = [read(machine) for read in bound.readers]
         if overflow and bound.meaning.uses_machine:
             overflow.check_addresses(instruction)
+        if overflow and instruction.opcode in ("st", "cvt"):
+            overflow.check_results(bound)
         if unwritten:
             unwritten.check_sources(instruction)
         results = bound.compute(machine, sources)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from .code import Instruction, Pointer
 from .flow import Block
-from .types import FLOATS
+from .types import FLOATS, INTEGERS
 
 READS_MEMORY = {"ld", "ldu", "atom", "ldmatrix"}
 _ON_CHIP = ("shared", "local", "generic")
@@ -55,18 +55,31 @@ def address_registers(instruction: Instruction) -> list[int]:
     return [number for source, number in paired if isinstance(source, Pointer) and number >= 0]
 
 
-def steering_registers(blocks: list[Block]) -> tuple[set[int], bool]:
-    """Integers that can reach an address or a branch, and whether any does so through memory."""
-    instructions = [instruction for block in blocks for instruction in block.instructions]
+def result_registers(instruction: Instruction) -> list[int]:
+    """The integers that it stores in global memory or turns into floats."""
+    if instruction.opcode == "cvt":
+        is_to_float = is_floating(instruction) and instruction.modifiers[-1] in INTEGERS
+        return list(instruction.reads) if is_to_float else []
+    if instruction.opcode != "st" or instruction.space != "global" or is_floating(instruction):
+        return []
+    return [number for number in instruction.source_numbers[1:] if number >= 0]
+
+
+def steering_roots(blocks: list[Block]) -> list[int]:
     roots = [block.condition.number for block in blocks if block.condition]
-    roots += [number for instruction in instructions for number in address_registers(instruction)]
+    instructions = (instruction for block in blocks for instruction in block.instructions)
+    return roots + [number for each in instructions for number in address_registers(each)]
+
+
+def integers_feeding(instructions: list[Instruction], roots: list[int]) -> tuple[set[int], bool]:
+    """Integers that can reach the roots, and whether any does so through on-chip memory."""
 
     def follow(instruction: Instruction) -> bool:
         return not is_floating(instruction) and not reads_data(instruction)
 
-    steering = feeding(instructions, roots, follow)
+    reaching = feeding(instructions, roots, follow)
     on_chip = [i for i in instructions if i.space in _ON_CHIP and not is_floating(i)]
-    if not any(i.opcode == "ld" and steering.intersection(i.writes) for i in on_chip):
-        return steering, False
-    roots += [number for i in on_chip if i.opcode == "st" for number in i.reads]
-    return feeding(instructions, roots, follow), True
+    if not any(i.opcode == "ld" and reaching.intersection(i.writes) for i in on_chip):
+        return reaching, False
+    stored = [number for i in on_chip if i.opcode == "st" for number in i.reads]
+    return feeding(instructions, roots + stored, follow), True

@@ -41,10 +41,14 @@ class Blame:
         result: Lanes,
         inputs: Sequence[tuple[Lanes, Shadow | None]],
         narrows: bool = False,
+        shift: int = 0,
     ) -> Shadow | None:
-        """A result's excess is this instruction's doing where it is worse than every source's."""
+        """A result's excess is this instruction's doing where it is worse than every source's.
+
+        What an instruction `narrows` to 32 bits may stay in a wider register, shifted up.
+        """
         state, kernel = self._machine.state, self._machine.kernel
-        fits = np.abs(exact + 0.5) < modulus(result) / 2
+        fits = exact == signed(result) if narrows else np.abs(exact + 0.5) < modulus(result) / 2
         inherited = [(value, shadow) for value, shadow in inputs if shadow]
         if not inherited and fits.all():
             return None
@@ -61,11 +65,11 @@ class Blame:
             return ambiguous(result)
         if fresh.any():
             lane = int(fresh.argmax())
-            wrap = at_lane(exact, lane), at_lane(signed(result), lane)
             bits = 32 if narrows else 8 * result.itemsize
             if bits == 64 and instruction.opcode == "shl" and at_lane(inputs[1][0], lane) == 32:
                 # Shifting up by 32, and down again, is how the compiler narrows in place.
-                wrap, bits, narrows = (wrap[0] / 2**32, wrap[1] >> 32), 32, True
+                shift, bits, narrows = 32, 32, True
+            wrap = at_lane(exact, lane) / 2**shift, at_lane(signed(result), lane) >> shift
             self._wraps[instruction.number] = _Wrap(*wrap, bits, narrows)
         return Shadow(excess, np.where(fresh, float(instruction.number), origin))
 

@@ -8,7 +8,7 @@ from ..binding import Bound
 from ..code import Immediate, Instruction, Pointer, Register
 from ..instructions.compare import ORDERINGS
 from ..machine import Machine
-from ..slices import is_floating
+from ..slices import is_floating, result_registers
 from ..types import DTYPES, Lanes, signed
 from .blame import Blame
 from .on_chip import OnChipShadows
@@ -40,6 +40,14 @@ _INTERPRETING: dict[str, Callable[..., Lanes]] = {
 }
 
 
+def _narrowing_shift(mask: int) -> int | None:
+    """If the mask casts to unsigned, the shift by an element's size that was folded into it."""
+    shift = mask.bit_length() - 32
+    is_word = mask > 0 and shift >= 0 and mask % 2**shift == 0
+    # Low bits may be missing, where they are known to be zero or are rounded away.
+    return shift if is_word and mask >> shift + 16 == 0xFFFF else None
+
+
 class OverflowTracker:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
@@ -59,6 +67,16 @@ class OverflowTracker:
     def check_branch(self, condition: Register, branch: Instruction) -> None:
         if shadow := self._shadow(condition.number):
             self._blame.report(shadow, branch, "a branch")
+
+    def check_results(self, bound: Bound) -> None:
+        """Arithmetic on data often wraps on purpose, so only that on indices is reported."""
+        machine, instruction = self._machine, bound.instruction
+        is_signed = instruction.opcode == "cvt" and instruction.modifiers[-1][0] == "s"
+        for number in result_registers(instruction):
+            if shadow := self._shadow(number):
+                wrong = severity(machine.registers[number], shadow.excess) > (not is_signed)
+                wrong = wrong & np.isin(shadow.origin, machine.kernel.index_arithmetic)
+                self._blame.report(Shadow(wrong, shadow.origin), instruction, "a result")
 
     def follow(self, bound: Bound, sources: Sequence[Lanes], results: Sequence[Lanes]) -> None:
         instruction = bound.instruction
@@ -169,10 +187,11 @@ class OverflowTracker:
     ) -> Shadow | None:
         """Rounding down and adding disjoint bits keep an excess. Keeping the low bits drops it."""
         (a, b), (first, second) = map(signed, sources), shadows
-        if instruction.opcode == "and" and a.itemsize == 8 and len(b) == 1 and b[0] >> 31 == 1:
-            exact = exact_value(a, first) - (a & (b ^ 0xFFFFFFFF))  # a narrowing to unsigned
+        is_wide_mask = instruction.opcode == "and" and a.itemsize == 8 and len(b) == 1
+        if is_wide_mask and (shift := _narrowing_shift(int(b[0]))) is not None:
+            exact = exact_value(a, first) - (a & ~b & (2 ** (32 + shift) - 1))
             exact = np.where((exact < 2**53) & (exact >= 0), exact, signed(result))
-            return self._blame.shadow_of(instruction, exact, result, [(a, first)], narrows=True)
+            return self._blame.shadow_of(instruction, exact, result, [(a, first)], True, shift)
         shadow, other = (first, b) if first else (second, a)
         if shadow is None or (first and second):
             return ambiguous(result)

@@ -1,0 +1,31 @@
+// Each kernel holds an index in an Index, and is right if that has 64 bits.
+typedef long long Size;
+
+// The compiler casts to unsigned with a mask, into which it folds the element's size.
+template <class Index, class T>
+__global__ void as_offset(const T* x, T* y, Size n) {
+  const Size i = blockIdx.x * (Size)blockDim.x + threadIdx.x;
+  if (i >= n) return;
+  const Index narrowed = i;
+  y[i] = x[narrowed];
+}
+
+template <class Index>
+__global__ void as_stored_value(Size* y, Size n) {
+  const Size i = blockIdx.x * (Size)blockDim.x + threadIdx.x;
+  const Index narrowed = i;
+  if (i < n) y[i] = narrowed;
+}
+
+template <class Index>
+__global__ void as_divisor(const float* x, float* y, int rows, int cols) {
+  const Size i = blockIdx.x * (Size)blockDim.x + threadIdx.x;
+  const Index narrowed = (Index)rows * cols;
+  if (i < (Size)rows * cols) y[i] = x[i] / narrowed;
+}
+
+// Wraps on purpose, and only at sizes that no small twin has.
+__global__ void wrapping_data(const int* x, int* y, Size n) {
+  const Size i = blockIdx.x * (Size)blockDim.x + threadIdx.x;
+  if (i < n) y[i] = (unsigned)x[i] << (n >> 31 ? 30 : 0);
+}

@@ -1,0 +1,70 @@
+"""A 64-bit index held in 32 bits is found, whatever it is then used for."""
+
+import numpy as np
+import pytest
+
+import bigtensor as bt
+from tests.one_case import run_case
+
+VECTOR, MATRIX = bt.floats("n"), bt.floats("rows cols")
+PAST_2_32 = 2**32 + 4099
+
+
+def kernel(name):
+    return bt.cuda("narrowing.cu", name)
+
+
+def covering(tensor):
+    return {"grid": bt.cdiv(tensor.size, 256), "block": 256}
+
+
+def assert_named(attach, narrow, reached, **dims):
+    assert run_case(attach("int64"), **dims).verdict == "probed"
+    (finding,) = run_case(attach(narrow), **dims).findings
+    assert finding.kind == "overflow"
+    assert f"in 32 bits and reached {reached}" in finding.message
+    assert "narrowed" in finding.source  # a bare cast has no instruction, and shows at its use
+    return finding
+
+
+@pytest.mark.parametrize("narrow", ["int32", "uint32"])
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+@pytest.mark.parametrize("is_only_optimised", [False, True])
+def test_an_offset(narrow, dtype, is_only_optimised, monkeypatch):
+    def attach(index):
+        launch = kernel("as_offset")[index, dtype]
+        copy = bt.op({"x": VECTOR}, {"y": VECTOR}, "n")(lambda x: x)
+        return copy.test(dtype)(lambda x, y, n: launch(x, y, n, **covering(y)))
+
+    if is_only_optimised:
+        monkeypatch.setattr("bigtensor._launch.build._plain_build", lambda *arguments: None)
+    finding = assert_named(attach, narrow, "an address", n=2**32 + 1)
+    assert narrow == "int32" or "4294967296 (2^32) wrapped to 0 in" in finding.message
+
+
+@pytest.mark.parametrize("narrow", ["int32", "uint32"])
+def test_a_stored_position(narrow):
+    def attach(index):
+        iota = bt.op({"x": VECTOR}, {"y": bt.ints("n", "int64")}, "n")(lambda: bt.positions("n"))
+        return iota.test()(lambda y, n: kernel("as_stored_value")[index](y, n, **covering(y)))
+
+    assert_named(attach, narrow, "a result", n=PAST_2_32)
+
+
+def test_a_count_that_becomes_a_float():
+    def attach(index):
+        launch = kernel("as_divisor")[index]
+        share = bt.op({"x": MATRIX}, {"y": MATRIX}, "rows")(lambda x, rows, cols: x / (rows * cols))
+        return share.test()(lambda x, y, rows, cols: launch(x, y, rows, cols, **covering(y)))
+
+    assert_named(attach, "int32", "a result", rows=2**16, cols=2**15 + 1)
+
+
+def test_data_may_wrap():
+    @bt.op({"x": bt.ints("n")}, {"y": bt.ints("n")}, "n")
+    def shifted(x, n):
+        return (x << 30 * (n >= 2**31)).astype(np.int32)
+
+    test = shifted.test()(lambda x, y, n: kernel("wrapping_data")(x, y, n, **covering(y)))
+    outcome = run_case(test, n=PAST_2_32)
+    assert (outcome.verdict, outcome.elements_compared > 0) == ("probed", True)
