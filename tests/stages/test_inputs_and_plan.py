@@ -77,7 +77,34 @@ def test_cases_keep_to_the_claims_and_what_that_excludes_is_said():
     for case in limited.cases:
         rows, cols = case.problem.dims.values()
         assert cols % 8 == 0 and cols <= 512 and rows < 2**20
-    assert limited.excluded["> 2^31"] == "outside dims= and where="
+    assert limited.excluded["> 2^31"].startswith("no shape was found within dims= and where=")
+    assert plan(dims={"rows": 4, "cols": bt.dim(max=9)}).excluded["> 2^31"] == "outside dims="
+
+
+def test_offsets_within_one_slice_pass_2_31():
+    images = bt.floats("n c h w")
+    op = bt.op({"x": images}, {"y": images}, independent="n c h w")(lambda x: x)
+    (case,) = (case for case in plan(op).cases if case.label == "stride_past_2^31")
+    n, c, h, w = case.problem.dims.values()
+    assert n > 1 and (c - 1) * h * w > 2**31
+
+
+def test_short_dims_multiply_past_2_31():
+    op = bt.op({"x": bt.floats("n c s")}, {"y": bt.floats("c")}, "c", "n s")(
+        lambda x: x.sum((0, 2))
+    )
+    cases = plan(op, dims=dict.fromkeys("ncs", bt.dim(max=2**20))).cases
+    assert any(case.problem.dims["n"] * case.problem.dims["s"] > 2**31 for case in cases)
+
+
+def test_dims_that_where_ties_together_still_reach_the_boundaries():
+    @bt.op({"a": bt.floats("r p"), "b": bt.floats("r q")}, {"y": bt.floats("r s")}, "r")
+    def joined(a, b):
+        return np.concatenate([a, b], 1)
+
+    limits = {"r": bt.dim(max=2**31 - 1), "p": bt.dim(max=8192), "q": bt.dim(max=8192)}
+    tied = plan(joined, dims=limits, where=lambda p, q, s: s == p + q)
+    assert tied.excluded.keys() == {"dim > 2^31"}
 
 
 def test_ids_are_unique_and_depend_on_the_declaration_alone():

@@ -24,6 +24,7 @@ def big_wishes(space: ShapeSpace, thorough: bool) -> Iterator[Wish]:
     for rank, (name, spec) in enumerate(space.main_tensors.items()):
         suffix = f"_in_{name}" if rank else ""
         yield from _offsets(space, spec, suffix, in_full=thorough or not rank)
+        yield from _long_products(space, spec)
     yield from _long_dims(space, thorough)
     yield from _long_sums(space)
 
@@ -38,11 +39,15 @@ def with_elements(
     wishes = [{**dict.fromkeys(leading, size), row: width} for size in (even, 2, 1)]
     wishes.append(dict.fromkeys(spec.dims, round(count ** (1 / len(spec.dims))) + (not below)))
     orders = [[*leading, row], [*reversed(leading), row], [row, *leading], []]
-    found = (
-        space.grown(space.snapped(wish, default=3), order, spec, count, below)
-        for order, wish in itertools.product(orders, wishes)
-    )
-    shapes = [shape for shape in found if shape]
+
+    def grown_from(bases: list[dict[str, int] | None]) -> list[dict[str, int]]:
+        choices = itertools.product(orders, filter(None, bases))
+        found = (space.grown(base, order, spec, count, below) for order, base in choices)
+        return [shape for shape in found if shape]
+
+    shapes = grown_from([space.snapped(wish, default=3) for wish in wishes])
+    if not shapes:  # where= may tie some dims together, so that only the others can grow
+        shapes = grown_from([space.near({row: width}, 3, keep) for keep in ([row], [])])
     params = space.op.param_choices[0]
     runnable = (s for s in shapes if space.suits_gpu(Problem(space.narrowest_dtype, s, params)))
     return next(runnable, shapes[0] if shapes else None)
@@ -64,10 +69,10 @@ def _offsets(space: ShapeSpace, spec: TensorSpec, suffix: str, in_full: bool) ->
     yield wish("below_2^31", 2**31 - 1, 1020)
     yield wish("below_2^32", 2**32 - 1, 256)
     if len(spec.dims) > 1:
-        # Here the outermost stride itself needs more than 31 bits.
+        # Here the outermost stride, and offsets within one such slice, need more than 31 bits.
         outermost, *inner = spec.dims
         base = space.snapped({outermost: 2, **dict.fromkeys(inner, 40)}, default=2)
-        long_rows = space.grown(base, inner[::-1], spec, 2**32 + 2**13)
+        long_rows = space.grown(base, inner[::-1], spec, _well_past(2**32))
         yield Wish(f"stride_past_2^31{suffix}", long_rows, narrowest)
     sizes_seen = set()
     for dtype in sorted(space.attachment.dtypes, key=lambda dtype: dtype != narrowest):
@@ -82,6 +87,18 @@ def _offsets(space: ShapeSpace, spec: TensorSpec, suffix: str, in_full: bool) ->
         yield wish("past_2GiB", _well_past(2**31 // itemsize), 513, dtype)
         if itemsize > 2:
             yield wish("past_4GiB", _well_past(2**32 // itemsize), 128, dtype)
+
+
+def _long_products(space: ShapeSpace, spec: TensorSpec) -> Iterator[Wish]:
+    """The terms of one sum, or the rows, number over 2^31 although no one dim can."""
+    dims = list(dict.fromkeys(spec.dims))
+    reduced = [name for name in dims if name in space.op.reduced]
+    for group in (reduced, [name for name in dims if name not in reduced]):
+        if 1 < len(group) < len(dims) and all(space.limits[name].max < 2**31 for name in group):
+            base = space.snapped(dict.fromkeys(group, round(2 ** (31 / len(group)))))
+            others = spec.count({**base, **dict.fromkeys(group, 1)})
+            shape = space.grown(base, group, spec, _well_past(2**31) * others)
+            yield Wish(f"{'_by_'.join(group)}_past_2^31", shape, space.narrowest_dtype)
 
 
 def one_long_dim(space: ShapeSpace, name: str, size: int) -> dict[str, int] | None:

@@ -160,8 +160,10 @@ def _exclusions(space: ShapeSpace, cases: list[Case]) -> dict[str, str]:
     excluded = {}
     for boundary in BOUNDARIES:
         crossing = [c for c in cases if boundary in boundaries_crossed(space.op, c.problem)]
-        if not crossing:
-            excluded[boundary] = "outside dims= and where="
+        if not crossing and space.attachment.where is None:
+            excluded[boundary] = "outside dims="
+        elif not crossing:
+            excluded[boundary] = "no shape was found within dims= and where=; shapes= can list one"
         elif not any(space.can_stream(case.problem) for case in crossing):
             excluded[boundary] = (
                 "the reference cannot be cut that small; declare independent=, summed= or streamed="

@@ -80,6 +80,9 @@ class ShapeSpace:
         for attempt in range(200):
             changed = rng.sample(free, min(len(free), 1 + attempt // 40))
             yield self.snapped({**sizes, **{name: rng.choice(pool) for name in changed}})
+        for name, (a, b) in itertools.product(free, itertools.product(sizes.values(), repeat=2)):
+            for size in (a + b, a - b, a * b, a // max(b, 1), a // 2, a + 1, a - 1):
+                yield self.snapped({**sizes, name: max(size, 1)})
 
     def grown(
         self, base: Sizes, order: Sequence[str], spec: TensorSpec, count: int, below: bool = False
