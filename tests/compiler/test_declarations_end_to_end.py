@@ -129,6 +129,14 @@ def test_tolerance(tolerance, verdict):
     assert run_case(test, n=50).verdict == verdict
 
 
+@pytest.mark.parametrize("values", ["uniform", "large"])
+def test_a_small_error_is_told_from_a_wrong_index_and_an_overflow(values):
+    rounding = identity.test()(lambda x, y, n: through_half(x, y, grid=n, block=1))
+    repeating = identity.test()(lambda x, y, n: copy(x, y, n, 0, 0, grid=1, block=32))
+    assert run_case(rounding, n=50, values=values).findings[0].cause.startswith("a small error")
+    assert "a wrong index" in run_case(repeating, n=50, values=values).findings[0].cause
+
+
 def test_zero_ulps_demands_an_exact_copy():
     def nudged(x, n):
         y = bt.zeros(n)

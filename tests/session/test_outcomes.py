@@ -63,6 +63,13 @@ def test_a_timing_with_no_share_of_copy_is_shown():
     assert any(line.split()[-3:] == ["4.0", "9000", "-"] for line in summary_lines([timed]))
 
 
+def test_probes_that_compared_nothing_are_counted():
+    blind, seeing = (case(verdict="probed", elements_compared=count) for count in (0, 5))
+    said = "1 probe checked addresses only, and compared no value"
+    assert said in summary_lines([blind, seeing])
+    assert "addresses only" not in "".join(summary_lines([seeing]))
+
+
 def test_a_saved_card_does_not_make_the_machine_different(pytester):
     pytester.makepyfile("def test_time(benchmark): benchmark.pedantic(int)")
     pytester.makeconftest(STEADY_MACHINE)

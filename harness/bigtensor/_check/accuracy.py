@@ -8,7 +8,7 @@ import numpy as np
 
 from .._backends.base import Run
 from .._declare.specs import Tolerance
-from .._dtypes import DType, is_float
+from .._dtypes import is_float
 from .._errors import NotReached
 from .._records import Finding
 from .._reference.engine import Allowance, Array, Box, Tally
@@ -18,7 +18,7 @@ from .._reference.values import Arithmetic
 from .._reference.windows import Window, box_of, flat_index
 from .._tensor import Tensor
 from .mismatch import Mismatch
-from .tolerance import allowance_for, unit_roundoff
+from .tolerance import allowance_for, integers_to_match, unit_roundoff
 
 _MOST_DRAWS = 8
 # A tile is rerun with noise until it uses no more of its allowance than this. Rounding the
@@ -112,20 +112,10 @@ class AccuracyCheck:
     ) -> Any:
         got = part.select(self._run.read(self._outputs[part.name], part.box))
         spread = None if spread is None else part.select(spread)
-        expected = self._unmatchable_if_unfit(part.select(expected), got, allowance.dtype)
+        expected = part.select(expected)
+        if allowance.dtype.kind in "iu":
+            expected = integers_to_match(self._engine, got, expected, allowance)
         return self._engine.compare(got, expected, spread, allowance, bad)
-
-    def _unmatchable_if_unfit(self, expected: Array, got: Array, dtype: DType) -> Array:
-        """The engine compares bits, by which an index that wrapped in its output would pass."""
-        if dtype.kind not in "iu" or dtype.itemsize == 8:
-            return expected
-        low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
-        if low <= expected.min().item() and expected.max().item() <= high:
-            return expected
-        anything_else = ~self._engine.decode(got, dtype).reshape(expected.shape)
-        return self._engine.xp.where(
-            (low <= expected) & (expected <= high), expected, anything_else
-        )
 
     def _tiles(self, group: OutputGroup) -> Iterator[list[_Part]]:
         specs = self._source.op.outputs

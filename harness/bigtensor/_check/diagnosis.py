@@ -22,6 +22,12 @@ _BY_PATTERN = {
     "tiny": "small values lost to an added epsilon, a clamp or a narrow intermediate",
     "masked": "a run of -inf gives (-inf) - (-inf); guard the running maximum",
 }
+_NOT_ABOUT_SUMS = ("uniform", "large", "masked", "rising")
+_ROUNDING_ERROR = 2.0**-10
+_ROUNDING = (
+    "a small error: a narrow intermediate, an approximation, a few terms lost, or a scalar such "
+    "as 0.999 rounded to float32; if meant, allow it with bt.tol"
+)
 
 
 def element_name(name: str, spec: TensorSpec, shape: tuple[int, ...], flat: int) -> str:
@@ -31,10 +37,15 @@ def element_name(name: str, spec: TensorSpec, shape: tuple[int, ...], flat: int)
 
 
 def likely_cause(
-    kind: Kind, source: Source, tensor: Tensor, first: int, count: int, got: float
+    kind: Kind, source: Source, tensor: Tensor, first: int, count: int, got: float, expected: float
 ) -> str:
-    problem = source.problem
+    problem, dtype = source.problem, tensor.dtype
     pattern = problem.values.partition("_")[0]
+    if dtype.kind in "iu" and np.array(expected).astype(dtype) != expected:
+        return (
+            f"{dtype.name} cannot hold this value; widen the output or, if it is meant to wrap, "
+            f"end the reference with .astype(np.{dtype.name})"
+        )
     if any(layout.endswith("far") for layout in problem.layouts.values()):
         return "index times stride passes 2^31 in 32-bit arithmetic, though the view is small"
     if boundary := _boundary_at(source, tensor, first):
@@ -44,6 +55,14 @@ def likely_cause(
         return "a grid axis capped at 65535 with no loop over the rest"
     if problem.layouts:
         return f"strides or alignment assumed, but here {format_dims(problem.layouts)}"
+    if kind == "wrong_value" and dtype.kind in "iu" and abs(got - expected) == 1:
+        return "off by one; for a value on a rounding boundary, allow it with bt.tol(atol=1)"
+    if kind == "wrong_value" and pattern in _NOT_ABOUT_SUMS and isfinite(expected):
+        error = abs(got - expected)
+        if error < _ROUNDING_ERROR * abs(expected) or (pattern == "large" and error < 2**-24):
+            return _ROUNDING
+    if pattern == "large" and isfinite(got) and got:
+        pattern = "uniform"  # an overflow leaves an infinity, a NaN or a zero
     if kind == "wrong_value" and pattern in _BY_PATTERN and pattern != "positive":
         return _BY_PATTERN[pattern]
     if source.op.largest_count(problem.dims) >= _causes.NEAR_2_31:

@@ -62,12 +62,8 @@ class Mismatch:
             f"expected {self._expected:{style}}. {' and '.join(counts)} {among}, the first at "
             f"flat index {format_count(self._first)}"
         )
-        cause = likely_cause(kind, source, self._tensor, self._first, self.count, got_value)
-        if dtype.kind in "iu" and np.array(self._expected).astype(dtype) != self._expected:
-            cause = (
-                f"{dtype.name} cannot hold this value; widen {self._name} or, if it is meant to "
-                f"wrap, end the reference with .astype(np.{dtype.name})"
-            )
+        values = got_value, self._expected
+        cause = likely_cause(kind, source, self._tensor, self._first, self.count, *values)
         picture = ["".join("#" if bad else "." for bad in row) for row in self._picture]
         return Finding(
             kind,

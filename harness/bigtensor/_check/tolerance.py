@@ -2,10 +2,12 @@
 
 from math import sqrt
 
+import numpy as np
+
 from .._declare.operation import Operation
 from .._declare.specs import Tolerance
 from .._dtypes import DType, as_dtype, float_info
-from .._reference.engine import Allowance
+from .._reference.engine import Allowance, Array, Engine
 
 _FLOAT32_UNIT = 2.0**-24
 _FLOAT64_UNIT = 2.0**-52  # doubled, since the reference errs as much as the kernel
@@ -29,3 +31,19 @@ def allowance_for(dtype: DType, unit: float, terms: int, tolerance: Tolerance) -
     return Allowance(
         dtype, tolerance.ulps, flushed + tolerance.atol, gain * unit + tolerance.rtol, gain
     )
+
+
+def integers_to_match(engine: Engine, got: Array, expected: Array, allowance: Allowance) -> Array:
+    """Values whose bits an integer output has exactly where it is within the allowance.
+
+    Engines compare integers by their bits, by which an index that wrapped in its output would pass.
+    """
+    dtype, limits, slack = allowance.dtype, np.iinfo(allowance.dtype), int(allowance.absolute)
+    fits = dtype.itemsize == 8 or (
+        limits.min <= expected.min().item() and expected.max().item() <= limits.max
+    )
+    if fits and not slack:
+        return expected
+    values = engine.decode(got, dtype).reshape(expected.shape)
+    is_close = (expected - slack <= values) & (values <= expected + slack)
+    return engine.xp.where(is_close, values, ~values)

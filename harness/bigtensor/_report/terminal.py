@@ -44,6 +44,8 @@ def summary_lines(records: Sequence[CaseRecord]) -> Iterator[str]:
         yield f"{compared:,} output elements compared in the verified cases"
     if counts["probed"]:
         yield PROBE_CAVEAT
+    if blind := sum(r.verdict == "probed" and not r.elements_compared for r in records):
+        yield f"{plural(blind, 'probe')} checked addresses only, and compared no value"
 
 
 def _timings(records: Sequence[CaseRecord]) -> Iterator[str]:
