@@ -23,3 +23,7 @@ __global__ void sum_rows(const float* x, float* y, int cols, bool activate) {
 __global__ void divide(const float* x, float* y, float divisor) {
   y[blockIdx.x] = sqrtf(x[blockIdx.x]) / divisor;
 }
+
+__global__ void gelu(const float* x, float* y, float half) {
+  y[threadIdx.x] = half * x[threadIdx.x] * (1 + erff(x[threadIdx.x] * 0.70710678f));
+}

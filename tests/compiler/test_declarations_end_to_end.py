@@ -1,5 +1,7 @@
 """Each part of a declaration passes a right kernel and fails a wrong one."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -135,6 +137,17 @@ def test_a_small_error_is_told_from_a_wrong_index_and_an_overflow(values):
     repeating = identity.test()(lambda x, y, n: copy(x, y, n, 0, 0, grid=1, block=32))
     assert run_case(rounding, n=50, values=values).findings[0].cause.startswith("a small error")
     assert "a wrong index" in run_case(repeating, n=50, values=values).findings[0].cause
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(0.5, "verified"), (0.5001, "failed")])
+def test_cancellation_after_np_vectorize_is_allowed_for(factor, verdict):
+    @bt.op({"x": bt.floats("n", scale=8)}, {"y": VECTOR}, independent="n")
+    def gelu(x):
+        return 0.5 * x * (1 + np.vectorize(math.erf)(x / math.sqrt(2)))
+
+    kernel = bt.cuda("small_kernels.cu", "gelu")
+    test = gelu.test()(lambda x, y, n: kernel(x, y, factor, grid=1, block=n))
+    assert run_case(test, n=500).verdict == verdict
 
 
 def test_zero_ulps_demands_an_exact_copy():

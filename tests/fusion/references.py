@@ -1,5 +1,7 @@
 """References of many kinds. Each takes x and w as (rows, cols), and a column in each row."""
 
+import math
+
 import numpy as np
 
 from bigtensor._reference.values import Arithmetic
@@ -64,6 +66,14 @@ def through_the_host(x, w, picks):
     )
 
 
+def vectorised(x, w, picks):
+    shifted, signs = np.vectorize(math.erf)(x * 2), np.vectorize(lambda v: int(v > 0))(w)
+    before = 1 + shifted
+    shifted += 1
+    signs += 1
+    return before * w, shifted + w, signs * x
+
+
 def integers_and_truths(x, w, picks):
     inside = (picks >= 1) & ~(picks == 3)
     return picks * 3 - 1, picks / 2, picks // 2, inside + 1, inside * x.T, np.where(picks, 1, 2.5)
@@ -79,6 +89,7 @@ def long_chain(x, w, picks):
 REFERENCES = [
     *(softmax, cross_entropy_terms, layer_norm, scans_and_products, gathers, views),
     *(updates_in_place, functions_that_write, through_the_host, integers_and_truths, long_chain),
+    vectorised,
 ]
 
 

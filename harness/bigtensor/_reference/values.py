@@ -266,7 +266,8 @@ class Values(NDArrayOperatorsMixin):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         self._escape(self.terms)
-        return np.array(self.arithmetic.engine.to_host(self.data), dtype, copy=copy or None)
+        array = np.array(self.arithmetic.engine.to_host(self.data), dtype, copy=copy or None)
+        return _Vectorised.if_objects(array, self)
 
     def __getitem__(self, key: Any) -> Any:
         return self.arithmetic.wrap(self._computed()[self.arithmetic.unwrap(key)], self.terms)
@@ -298,3 +299,32 @@ class Values(NDArrayOperatorsMixin):
 
     def __repr__(self) -> str:
         return repr(self._computed())
+
+
+class _Vectorised(np.ndarray):
+    """What np.vectorize makes of values, as for math.erf. Its result rejoins them when used."""
+
+    source: Values
+
+    @classmethod
+    def if_objects(cls, array: Any, source: Values) -> Any:
+        if isinstance(array, np.ndarray) and array.dtype == object:
+            array = array.view(cls)
+            array.source = source
+        return array
+
+    def __array_finalize__(self, original: Any) -> None:
+        if isinstance(original, _Vectorised):
+            self.source = original.source
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        operands = [each._rejoined() if isinstance(each, _Vectorised) else each for each in args]
+        if isinstance(kwargs.get("out"), tuple):
+            kwargs["out"] = tuple(each.view(np.ndarray) for each in kwargs["out"])
+        return self.if_objects(getattr(ufunc, method)(*operands, **kwargs), self.source)
+
+    def _rejoined(self) -> Any:
+        plain, arithmetic = np.array(self), self.source.arithmetic
+        if self.dtype != np.float64:
+            return plain
+        return arithmetic.wrap(arithmetic.perturb(arithmetic.operand(plain)), self.source.terms)
