@@ -9,6 +9,7 @@ import pytest
 
 from bigtensor._backends.choice import choose_backend, open_backend
 from bigtensor._launch.cache import cache_dir
+from bigtensor._report.results import load_results
 
 # pytester moves HOME, which would otherwise mean compiling everything again in each test.
 os.environ.setdefault("BIGTENSOR_CACHE_DIR", str(cache_dir()))
@@ -33,6 +34,7 @@ class Ran:
 
     @property
     def document(self):
+        load_results(self.folder)  # whatever a run writes must open again
         return json.loads((self.folder / "results.json").read_text())
 
     @property

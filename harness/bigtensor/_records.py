@@ -56,7 +56,7 @@ class LaunchRecord:
     grid: list[int]
     block: list[int]
     shared_bytes: int
-    registers: int | None
+    registers: int | None = None
 
 
 @dataclass

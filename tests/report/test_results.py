@@ -5,7 +5,7 @@ import re
 import pytest
 
 from bigtensor._errors import UsageError
-from bigtensor._records import Finding, Switch
+from bigtensor._records import Finding, LaunchRecord, Switch
 from bigtensor._report.failing import load_failing
 from bigtensor._report.history import load_history
 from bigtensor._report.results import load_results, save_results
@@ -28,7 +28,8 @@ def document(**fields):
 
 def test_records_come_back_as_they_were_saved(tmp_path):
     switch = Switch("length", 8, 9, "one", "two", {"length": 9})
-    results = run(case(timing=timing(), switches=[switch], error_share=0.0), failure())
+    unassembled = case(length=3, launches=[LaunchRecord("from_triton", [1], [128], 0, None)])
+    results = run(case(timing=timing(), switches=[switch], error_share=0.0), failure(), unassembled)
     save_results(results, tmp_path)
     assert load_results(tmp_path) == results
 

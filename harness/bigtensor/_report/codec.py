@@ -116,6 +116,9 @@ def _container_reader(kind: Any, read_item: _Reader) -> _Reader:
 
 def _dataclass_reader(kind: Any) -> _Reader:
     hints = get_type_hints(kind)
+    for name, default in _defaults(kind).items():
+        # A null that was written must be read back as one.
+        assert default is None or NoneType not in get_args(hints[name]), f"{kind}.{name}"
     members = [
         (name, _reader(hints[name]), default is MISSING)
         for name, default in _defaults(kind).items()
