@@ -2,6 +2,8 @@
 
 from xml.etree import ElementTree
 
+import pytest
+
 from tests.session.project import EDGES, FLAWED, write_suite
 
 ISOLATED = "--bt-isolate=always"
@@ -65,6 +67,15 @@ def test_fixtures_capture_xfail_junit_and_last_failed(pytester):
         {"verdict": "failed", "shape": "float32, n=3"},
     ]
     pytester.runpytest_subprocess(*options, "--lf").assert_outcomes(failed=1)
+
+
+@pytest.mark.parametrize("has_ini", [True, False])
+def test_a_new_report_folder_does_not_move_the_childs_root(pytester, tmp_path, has_ini):
+    suite = write_suite(pytester, FLAWED)
+    if not has_ini:
+        (pytester.path / "tox.ini").unlink()
+    options = "-p", "bigtensor.plugin", ISOLATED, "--bt-shape=n=3", "--bt-report", tmp_path / "new"
+    pytester.runpytest_subprocess(suite, *options).assert_outcomes(passed=1)
 
 
 def test_exitfirst_stops_at_the_first_failure(pytester, run_suite):

@@ -56,7 +56,7 @@ class _Worker:
         shown = config.getoption("capture") == "no"
         with theirs:
             self.process = subprocess.Popen(
-                [*PYTEST_COMMAND, *map(str, config.invocation_params.args)],
+                [*PYTEST_COMMAND, *_same_root(config), *map(str, config.invocation_params.args)],
                 cwd=config.invocation_params.dir,
                 env=environment,
                 stdin=subprocess.DEVNULL,
@@ -158,6 +158,12 @@ class Isolation:
         worker, self._worker = self._worker, None
         if worker:
             worker.end(0 if self._is_busy else _EXIT_SECONDS)
+
+
+def _same_root(config: pytest.Config) -> list[str]:
+    """pytest finds its root from the arguments that are paths, and this run has made new ones."""
+    ini = [f"--config-file={config.inipath}"] if config.inipath else []
+    return [f"--rootdir={config.rootpath}", *ini]
 
 
 def _patience(progress: Progress | None, allowance: TimeLimits) -> float:
