@@ -184,3 +184,22 @@ def test_tiles_loops_atomics_tuples_and_truth_values(rows, verdict):
         return y
 
     assert run_case(test, rows=rows, cols=150).verdict == verdict
+
+
+@triton.jit
+def two_sums(x, y, n, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    values = tl.load(x + at, at < n, 0.0)
+    scaled = values * tl.sum(values * values)
+    tl.store(y + at, scaled - tl.sum(scaled * values), at < n)
+
+
+def test_totals_that_several_threads_store_are_no_race():
+    @bt.op({"x": VECTOR}, {"y": VECTOR})
+    def op(x):
+        scaled = x * (x * x).sum()
+        return scaled - (scaled * x).sum()
+
+    kernel = bt.triton(two_sums)
+    test = op.test()(lambda x, y, n: kernel[(1,)](x, y, n, 128, num_warps=8))
+    assert {run_case(test, n=n).verdict for n in range(97, 104)} == {"verified"}

@@ -24,6 +24,17 @@ __global__ void as_divisor(const float* x, float* y, int rows, int cols) {
   if (i < (Size)rows * cols) y[i] = x[i] / narrowed;
 }
 
+// Only the rows that are left out take the narrow path.
+template <class Index>
+__global__ void in_a_rare_branch(const float* x, const int* target, float* y, int cols) {
+  if (target[blockIdx.x] < 0) {
+    const Index narrowed = (Index)blockIdx.x * cols;
+    y[narrowed + threadIdx.x] = 0;
+  } else {
+    y[blockIdx.x * (Size)cols + threadIdx.x] = x[blockIdx.x * (Size)cols + threadIdx.x];
+  }
+}
+
 // Wraps on purpose, and only at sizes that no small twin has.
 __global__ void wrapping_data(const int* x, int* y, Size n) {
   const Size i = blockIdx.x * (Size)blockDim.x + threadIdx.x;

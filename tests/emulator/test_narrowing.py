@@ -60,6 +60,19 @@ def test_a_count_that_becomes_a_float():
     assert_named(attach, "int32", "a result", rows=2**16, cols=2**15 + 1)
 
 
+@pytest.mark.parametrize("rows", range(2**26, 2**26 + 6))
+def test_a_branch_that_few_rows_take(rows):
+    @bt.op({"x": MATRIX, "target": bt.indices("rows", "cols", "int32", -1)}, {"y": MATRIX}, "rows")
+    def kept(x, target):
+        return np.where(target[:, None] < 0, 0, x)
+
+    def attach(index):
+        launch = kernel("in_a_rare_branch")[index]
+        return kept.test()(lambda x, target, y: launch(x, target, y, 96, grid=rows, block=96))
+
+    assert_named(attach, "int32", "an address", rows=rows, cols=96)
+
+
 def test_data_may_wrap():
     @bt.op({"x": bt.ints("n")}, {"y": bt.ints("n")}, "n")
     def shifted(x, n):

@@ -11,7 +11,8 @@ from typing import Literal
 from .code import Code, Instruction, Register
 
 
-@dataclass(eq=False)
+# A repr would follow every path through the kernel, and pytest takes one on Ctrl-C.
+@dataclass(eq=False, repr=False)
 class Block:
     instructions: list[Instruction] = field(default_factory=list)
     ending: Literal["jump", "branch", "barrier", "exit", "latch"] = "jump"

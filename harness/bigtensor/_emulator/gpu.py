@@ -24,6 +24,9 @@ _BATCH_BYTES = 2**24
 _FEW_LANES = 2**12
 # Generating an input element costs as much as this many lanes do within a step.
 _ELEMENT_COST = 12
+# Further blocks at the grid's end, so that some take each branch that the data decides.
+_MOST_SPARE_BLOCKS = 32
+_SPARE_LANE_COST = 2 * 10**7
 
 
 @dataclass(frozen=True)
@@ -152,7 +155,10 @@ class EmulatedGpu:
         if not ran and not state.skipped_loops and cost <= self.effort.whole_launch_cost:
             run(set(range(launch.blocks)))
         else:
-            run(blocks_at_ends(launch.grid, self.memory.usage))
+            affordable = int(_SPARE_LANE_COST * launch.blocks / max(lane_cost, 1))
+            spare = min(_MOST_SPARE_BLOCKS, affordable) * kernel.branches_on_stored_integers
+            last = range(max(0, launch.blocks - spare), launch.blocks)
+            run({*blocks_at_ends(launch.grid, self.memory.usage), *last})
         return len(done) == launch.blocks
 
     def _symbols(self, kernel: Kernel, launch: Launch) -> dict[str, int]:

@@ -12,6 +12,7 @@ from .slices import (
     address_registers,
     derived_from,
     integers_feeding,
+    is_floating,
     reads_data,
     result_registers,
     steering_roots,
@@ -61,6 +62,13 @@ class Kernel:
         by_position = {n for i in self.instructions if i.opcode == "shfl" for n in i.writes[1:]}
         by_data = self._from_memory - by_position
         return {b for b in self.blocks if b.condition and b.condition.number in by_data}
+
+    @cached_property
+    def branches_on_stored_integers(self) -> bool:
+        """As on a target that is to be ignored, which few blocks meet."""
+        exact = [each for each in self.instructions if not is_floating(each)]
+        stored = derived_from(exact, lambda each: reads_data(each) and each.space == "global")
+        return any(block.condition and block.condition.number in stored for block in self.blocks)
 
     def is_steered_by_data(self, instruction: Instruction) -> bool:
         return not self._from_memory.isdisjoint(address_registers(instruction))

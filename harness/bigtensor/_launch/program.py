@@ -36,6 +36,8 @@ class Program:
     max_threads: int = MAX_THREADS
     # Builds the same source with fewer optimisations, which hide some overflows.
     plain_build: Callable[[], "Program | None"] | None = None
+    # Triton has several threads store one total, whose last bits differ; no author can mend that.
+    compiler_places_barriers: bool = False
 
 
 @dataclass(frozen=True)

@@ -202,6 +202,7 @@ class Builder:
             0,
             self._path,
             self._line,
+            compiler_places_barriers=True,
         )
         threads, scratch_bytes = facts.num_warps * WARP, facts.global_scratch_size
         return Built(program, threads, facts.shared, facts.launch_cooperative_grid, scratch_bytes)

@@ -55,6 +55,7 @@ class SharedMemory:
         threads: int,
         granule: int,
     ) -> None:
+        self.reports_races = True
         self._variables = variables
         sizes = [dynamic_bytes if v.size_bytes is None else v.size_bytes for v in variables]
         self._sizes = np.array([*sizes, 0], np.int64)
@@ -118,7 +119,7 @@ class SharedMemory:
         return recent & (others != who.thread) & (others != _SEVERAL) & ~in_step
 
     def _refuse(self, racing: Lanes, others: Lanes, held: Lanes, mine: str, theirs: str) -> None:
-        if not racing.any():
+        if not (self.reports_races and racing.any()):
             return
         lane, column = np.unravel_index(racing.argmax(), racing.shape)
         offset = int(held[lane]) % self.block_bytes
