@@ -1,12 +1,14 @@
 """What the default cases and their values must cover."""
 
+from math import prod
+
 import numpy as np
 import pytest
 
 import bigtensor as bt
 from bigtensor._inputs.patterns import generate
 from bigtensor._inputs.problem import Problem
-from bigtensor._inputs.recipe import Formula, Recipe
+from bigtensor._inputs.recipe import Formula, Recipe, make_recipe
 from bigtensor._plan.planner import plan_cases
 from bigtensor._plan.space import ShapeSpace
 from tests.one_case import trial_of
@@ -79,6 +81,13 @@ def test_cases_keep_to_the_claims_and_what_that_excludes_is_said():
         assert cols % 8 == 0 and cols <= 512 and rows < 2**20
     assert limited.excluded["> 2^31"].startswith("no shape was found within dims= and where=")
     assert plan(dims={"rows": 4, "cols": bt.dim(max=9)}).excluded["> 2^31"] == "outside dims="
+
+
+def test_a_reduction_meets_rows_that_are_all_negative():
+    (problem,) = (case.problem for case in plan().cases if case.label == "negative")
+    recipe = make_recipe(row_sum._operation.resolved(), problem, "x", seed=0)
+    assert problem.dims["cols"] % 32
+    assert generate(recipe, np.arange(prod(recipe.shape))).max() < 0
 
 
 def test_offsets_within_one_slice_pass_2_31():

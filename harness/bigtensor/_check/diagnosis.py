@@ -16,13 +16,14 @@ from .._tensor import Tensor
 _BY_PATTERN = {
     "positive": "an accumulator that is too narrow or sums too many terms in a row; use float32 "
     "and add in a tree or with compensation",
+    "negative": "a maximum that starts from 0 or FLT_MIN, or is padded with 0, in place of -inf",
     "cancelling": "partial sums rounded to a narrow dtype before they are combined",
     "exact": "an element lost or counted twice: these integer inputs sum exactly in any order",
     "large": "an intermediate overflows, such as exp without subtracting the maximum",
     "tiny": "small values lost to an added epsilon, a clamp or a narrow intermediate",
     "masked": "a run of -inf gives (-inf) - (-inf); guard the running maximum",
 }
-_NOT_ABOUT_SUMS = ("uniform", "large", "masked", "rising")
+_NOT_ABOUT_SUMS = ("uniform", "large", "masked", "rising", "negative")
 _ROUNDING_ERROR = 2.0**-10
 _ROUNDING = (
     "a small error: a narrow intermediate, an approximation, a few terms lost, or a scalar such "

@@ -26,8 +26,9 @@ def allowance_for(dtype: DType, unit: float, terms: int, tolerance: Tolerance) -
     gain = 2 * (sqrt(min(terms, _LONGEST_SUM)) + 8)
     if tolerance.rounded_to is not None:
         gain += float(float_info(as_dtype(tolerance.rounded_to)).eps) / unit
-    # An intermediate may be flushed to zero and then scaled, as sigmoid(x) is in x * sigmoid(x).
-    flushed = 2.0**16 * (2.0**-1022 if unit == _FLOAT64_UNIT else 2.0**-126)
+    # An intermediate may be flushed to zero and then scaled by several large inputs, as
+    # sigmoid(x) is in the gradient of SwiGLU.
+    flushed = 2.0**24 * (2.0**-1022 if unit == _FLOAT64_UNIT else 2.0**-126)
     return Allowance(
         dtype, tolerance.ulps, flushed + tolerance.atol, gain * unit + tolerance.rtol, gain
     )

@@ -17,7 +17,17 @@ from .._dtypes import DType, as_dtype, is_float
 from .._errors import UsageError, unknown
 from .._sizes import MAX_ELEMENTS, cdiv, parse_size
 
-PATTERNS = ("uniform", "positive", "large", "tiny", "rising", "cancelling", "exact", "masked")
+PATTERNS = (
+    "uniform",
+    "positive",
+    "negative",
+    "large",
+    "tiny",
+    "rising",
+    "cancelling",
+    "exact",
+    "masked",
+)
 MAX_AXES = 8
 MAX_EXTRA_INDICES = 4
 

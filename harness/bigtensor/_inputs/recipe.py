@@ -72,6 +72,7 @@ def _float_recipe(recipe: Recipe, op: Operation, problem: Problem, name: str) ->
     leads = name == max(lines, key=lambda other: len(op.inputs[other].dims), default=None)
     formula = {
         "positive": Formula.POSITIVE,
+        "negative": Formula.POSITIVE,
         "tiny": Formula.TINY,
         "rising": Formula.RISING,
         "cancelling": Formula.CANCELLING if leads else Formula.POSITIVE,
@@ -81,7 +82,7 @@ def _float_recipe(recipe: Recipe, op: Operation, problem: Problem, name: str) ->
     scale = 1.0
     if pattern != "exact" and 0 not in problem.dims.values():
         scale = call_by_name(spec.scale, problem.dims) if callable(spec.scale) else spec.scale
-        scale *= LARGE_SCALE if pattern == "large" else 1
+        scale *= {"large": LARGE_SCALE, "negative": -1}.get(pattern, 1)
     return replace(recipe, formula=formula, scale=scale, line_length=length, line_stride=stride)
 
 

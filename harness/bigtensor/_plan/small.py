@@ -60,7 +60,7 @@ def _patterns(space: ShapeSpace) -> Iterator[Wish]:
                 yield Wish(pattern, shape, dtype, pattern)
         if op.reduced and "positive" in allowed:
             yield Wish("positive", around(space, line, _LONG_SUM), dtype, "positive")
-    for pattern in ("cancelling", "rising"):
+    for pattern in ("cancelling", "rising", "negative"):
         if op.reduced and pattern in allowed:
             yield Wish(pattern, around(space, line, 4 * _PATTERN_WIDTH), dtypes[-1], pattern)
     # These two apply only under the params for which the reference allows them.
