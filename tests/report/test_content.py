@@ -8,6 +8,7 @@ import pytest
 from bigtensor._declare.timing_options import TimingOptions
 from bigtensor._records import Finding
 from bigtensor._report.accuracy import EXACT_ROW, TOP, accuracy
+from bigtensor._report.digest import failure_groups
 from bigtensor._report.page import picture_path
 from bigtensor._report.performance import comparisons
 from bigtensor._report.results import RunFacts
@@ -84,6 +85,16 @@ def test_benchmarks_stay_out_of_the_matrix_and_name_their_library(write_report, 
     assert 'data-test="test_library"' not in page
     assert '<span class="tag">cuBLAS</span>' in page
     assert '<strong data-name="GB/s">500</strong>' in page
+
+
+def test_guesses_from_value_patterns_give_way_to_a_failure_on_plain_values():
+    def wrong(length, values):
+        return failure(length=length, values=values, findings=[Finding("wrong_value", "", values)])
+
+    patterned = [wrong(3, "tiny"), wrong(4, "large")]
+    assert len(failure_groups(patterned)) == 2
+    (group,) = failure_groups([*patterned, wrong(9, "uniform")])
+    assert (group.finding.cause, len(group.cases)) == ("uniform", 3)
 
 
 def test_the_picture_covers_the_wrong_cells():

@@ -58,6 +58,13 @@ def test_a_run_that_checked_nothing_does_not_pass(pytester, run_suite):
         assert "nothing was verified or probed" in ran.output
 
 
+def test_an_expected_failure_does_not_turn_the_summary_red(pytester, run_suite):
+    write_suite(pytester, "\n@pytest.mark.xfail" + FLAWED)
+    ran = run_suite("--bt-shape=n=100")
+    assert (ran.result.ret, ran.verdicts()) == (0, {"failed"})
+    assert "No unexpected failures" in (ran.folder / "summary.md").read_text()
+
+
 def test_a_timing_with_no_share_of_copy_is_shown():
     timed = case(timing={"median_us": 4.0, "gb_per_s": 9000.0, "share_of_copy": None})
     assert any(line.split()[-3:] == ["4.0", "9000", "-"] for line in summary_lines([timed]))

@@ -74,9 +74,19 @@ def telling_finding(record: CaseRecord) -> Finding:
 def failure_groups(records: Iterable[CaseRecord]) -> list[FailureGroup]:
     groups: dict[tuple[object, ...], FailureGroup] = {}
     for name, cases in by_test(record for record in records if record.findings).items():
-        for record in sorted(cases, key=lambda case: (case.envelope is None, case.elements)):
+        # A kernel that is wrong on plain inputs is wrong on the rest for the same reason.
+        is_plainly_wrong = any(map(_is_plainly_wrong, cases))
+        for record in sorted(
+            cases, key=lambda c: (not _is_plainly_wrong(c), c.envelope is None, c.elements)
+        ):
             finding = telling_finding(record)
             same_line = finding.line and finding.kind not in ("launch_limit", "argument")
-            key = (name, finding.kind, finding.file, finding.line, same_line or finding.cause)
+            is_alike = same_line or (is_plainly_wrong and finding.kind == "wrong_value")
+            key = (name, finding.kind, finding.file, finding.line, is_alike or finding.cause)
             groups.setdefault(key, FailureGroup(name, record, finding)).cases.append(record)
     return list(groups.values())
+
+
+def _is_plainly_wrong(case: CaseRecord) -> bool:
+    is_plain = "small" in case.boundaries and case.values == "uniform" and not case.layouts
+    return is_plain and telling_finding(case).kind == "wrong_value"

@@ -32,6 +32,7 @@ def merge_results(parts: Mapping[Path, Results]) -> Results:
         "errors": {name: text for own in every for name, text in own.errors.items()},
         "exit_status": max(own.exit_status for own in every),
         "reused": sum(own.reused for own in every),
+        "expected_failures": sum(own.expected_failures for own in every),
         "left_out": dict(left_out),
         "health": encode(health),
     }

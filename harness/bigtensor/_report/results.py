@@ -50,6 +50,8 @@ class RunFacts:
     exit_status: int = 0
     shard: str = ""
     reused: int = 0
+    # How many of the failed cases are marked xfail.
+    expected_failures: int = 0
     # How many cases were collected and then not run, by reason.
     left_out: dict[str, int] = field(default_factory=dict)
     health: dict[str, Health] = field(default_factory=dict)

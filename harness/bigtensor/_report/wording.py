@@ -41,6 +41,10 @@ def headline(counts: Counter[str], facts: RunFacts) -> Headline:
     tally = f"{', '.join(parts).capitalize()}." if parts else ""
     if facts.exit_status == _EXIT_INTERRUPTED:
         tally = f"The run was interrupted. {tally}"
+    if facts.expected_failures:
+        tally = f"{facts.expected_failures:,} failed under an xfail mark. {tally}".strip()
+    if counts["failed"] == facts.expected_failures > 0 and not facts.exit_status:
+        return Headline("not_reached", "No unexpected failures", tally)
     if counts["failed"]:
         return Headline("failed", f"{counts['failed']:,} of {plural(total, 'case')} failed", tally)
     if facts.errors:

@@ -76,6 +76,8 @@ class Reporting:
         record = CaseRecord.from_json(data["case"])
         self._results.cases.append(record)
         self._failing += [Failing(**data["failing"])] if "failing" in data else []
+        if record.verdict == "failed" and hasattr(report, "wasxfail"):
+            run["expected_failures"] = run.get("expected_failures", 0) + 1
         if "reused" in data:
             run["reused"] = run.get("reused", 0) + 1
         else:
