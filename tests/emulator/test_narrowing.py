@@ -18,6 +18,12 @@ def covering(tensor):
     return {"grid": bt.cdiv(tensor.size, 256), "block": 256}
 
 
+def copying(name, arguments, dtype="float32"):
+    launch = kernel(name)[arguments]
+    copy = bt.op({"x": VECTOR}, {"y": VECTOR}, "n")(lambda x: x)
+    return copy.test(dtype)(lambda x, y, n: launch(x, y, n, **covering(y)))
+
+
 def assert_named(attach, narrow, reached, **dims):
     assert run_case(attach("int64"), **dims).verdict == "probed"
     (finding,) = run_case(attach(narrow), **dims).findings
@@ -32,9 +38,7 @@ def assert_named(attach, narrow, reached, **dims):
 @pytest.mark.parametrize("is_only_optimised", [False, True])
 def test_an_offset(narrow, dtype, is_only_optimised, monkeypatch):
     def attach(index):
-        launch = kernel("as_offset")[index, dtype]
-        copy = bt.op({"x": VECTOR}, {"y": VECTOR}, "n")(lambda x: x)
-        return copy.test(dtype)(lambda x, y, n: launch(x, y, n, **covering(y)))
+        return copying("as_offset", (index, dtype), dtype)
 
     if is_only_optimised:
         monkeypatch.setattr("bigtensor._launch.build._plain_build", lambda *arguments: None)
@@ -81,3 +85,23 @@ def test_data_may_wrap():
     test = shifted.test()(lambda x, y, n: kernel("wrapping_data")(x, y, n, **covering(y)))
     outcome = run_case(test, n=PAST_2_32)
     assert (outcome.verdict, outcome.elements_compared > 0) == ("probed", True)
+
+
+@pytest.mark.parametrize("name", ["swizzled", "through_shared"])
+def test_an_unsigned_index_holds_until_2_32(name):
+    assert run_case(copying(name, "uint32"), n=2**32 - 256).verdict == "probed"
+    assert_named(lambda index: copying(name, index), "uint32", "a", n=PAST_2_32)
+
+
+@pytest.mark.parametrize("through_memory", [False, True])
+def test_an_index_in_two_words_loses_nothing(through_memory):
+    assert run_case(copying("in_two_words", through_memory), n=PAST_2_32).verdict == "probed"
+
+
+def test_an_index_mixed_into_data_may_wrap():
+    @bt.op({"x": bt.ints("n", "uint32")}, {"y": bt.ints("n", "uint32")}, "n")
+    def mixed(x):
+        return (x + bt.positions("n")).astype(np.uint32)
+
+    test = mixed.test()(lambda x, y, n: kernel("checksum")(x, y, n, **covering(y)))
+    assert run_case(test, n=PAST_2_32).verdict == "probed"

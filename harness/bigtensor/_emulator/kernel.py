@@ -11,6 +11,7 @@ from .parser import parse
 from .slices import (
     address_registers,
     derived_from,
+    high_words_taken,
     integers_feeding,
     is_floating,
     reads_data,
@@ -64,11 +65,19 @@ class Kernel:
         return {b for b in self.blocks if b.condition and b.condition.number in by_data}
 
     @cached_property
+    def stored_integers(self) -> set[int]:
+        """The registers that global memory reaches with no floating-point step on the way."""
+        exact = [each for each in self.instructions if not is_floating(each)]
+        return derived_from(exact, lambda each: reads_data(each) and each.space == "global")
+
+    @cached_property
     def branches_on_stored_integers(self) -> bool:
         """As on a target that is to be ignored, which few blocks meet."""
-        exact = [each for each in self.instructions if not is_floating(each)]
-        stored = derived_from(exact, lambda each: reads_data(each) and each.space == "global")
-        return any(block.condition and block.condition.number in stored for block in self.blocks)
+        return any(b.condition and b.condition.number in self.stored_integers for b in self.blocks)
+
+    @cached_property
+    def split_registers(self) -> set[int]:
+        return high_words_taken(self.instructions)
 
     def is_steered_by_data(self, instruction: Instruction) -> bool:
         return not self._from_memory.isdisjoint(address_registers(instruction))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from .code import Instruction, Pointer
+from .code import Immediate, Instruction, Pointer, Register
 from .flow import Block
 from .types import FLOATS, INTEGERS
 
@@ -63,6 +63,23 @@ def result_registers(instruction: Instruction) -> list[int]:
     if instruction.opcode != "st" or instruction.space != "global" or is_floating(instruction):
         return []
     return [number for number in instruction.source_numbers[1:] if number >= 0]
+
+
+def high_words_taken(instructions: list[Instruction]) -> set[int]:
+    """64-bit registers whose upper half is used apart, so that taking the lower loses nothing."""
+    # A 64-bit division merely compares the upper half with zero, to choose a shortcut.
+    used = {number for each in instructions if each.opcode != "setp" for number in each.reads}
+    taken = set()
+    for each in instructions:
+        source, last = (each.sources[at] if each.sources else None for at in (0, -1))
+        if not isinstance(source, Register) or source.size_bytes != 8:
+            continue
+        constant = last.value if isinstance(last, Immediate) else None
+        unpacks = each.opcode == "mov" and len(each.results) == 2
+        if unpacks or (each.opcode, constant) in (("shr", 32), ("and", -(2**32))):
+            high = each.results[-1]
+            taken |= {source.number} if high and high.number in used else set()
+    return taken
 
 
 def steering_roots(blocks: list[Block]) -> list[int]:

@@ -67,7 +67,7 @@ def _offsets(space: ShapeSpace, spec: TensorSpec, suffix: str, in_full: bool) ->
     yield wish("past_2^31", _well_past(2**31), 24)
     yield wish("past_2^32", _well_past(2**32), 4096)  # aligned rows often take another kernel
     yield wish("below_2^31", 2**31 - 1, 1020)
-    yield wish("below_2^32", 2**32 - 1, 256)
+    yield wish("below_2^32", 2**32 - 1, 257)  # magic-number division is exact by powers of two
     if len(spec.dims) > 1:
         # Here the outermost stride, and offsets within one such slice, need more than 31 bits.
         outermost, *inner = spec.dims

@@ -85,7 +85,7 @@ class CpuRun(Run):
                     f"{name} has {tensor.size} elements, but judging by the blocks that ran, the "
                     f"launches write at most {int(most)}"
                 )
-                cause = "a grid that is capped or computed in 32 bits, with no loop over the rest"
+                cause = "a grid or a loop bound that is capped, or computed in 32 bits"
                 self.findings.append(Finding("unwritten", message, cause, tensor=name))
 
     def known_elements(self, tensor: Tensor) -> np.ndarray | None:

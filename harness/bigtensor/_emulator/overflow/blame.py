@@ -66,9 +66,10 @@ class Blame:
         if fresh.any():
             lane = int(fresh.argmax())
             bits = 32 if narrows else 8 * result.itemsize
-            if bits == 64 and instruction.opcode == "shl" and at_lane(inputs[1][0], lane) == 32:
-                # Shifting up by 32, and down again, is how the compiler narrows in place.
-                shift, bits, narrows = 32, 32, True
+            up = at_lane(inputs[1][0], lane) if instruction.opcode == "shl" else 0
+            if bits == 64 and up in (32, 48, 56):
+                # Shifting up, and down again, is how the compiler narrows in place.
+                shift, bits, narrows = up, 64 - up, True
             wrap = at_lane(exact, lane) / 2**shift, at_lane(signed(result), lane) >> shift
             self._wraps[instruction.number] = _Wrap(*wrap, bits, narrows)
         return Shadow(excess, np.where(fresh, float(instruction.number), origin))
@@ -94,7 +95,7 @@ class Blame:
         message = f"{shown} wrapped to {wrap.held} in {wrap.bits} bits and reached {reached}{where}"
         cause = "32-bit index arithmetic; widen an operand to 64 bits before the operation"
         if wrap.is_narrowing:
-            cause = "a 64-bit value is narrowed to 32 bits; keep it in a 64-bit variable"
+            cause = f"a 64-bit value is narrowed to {wrap.bits} bits; keep it in a 64-bit variable"
         elif wrap.bits == 64:
             cause = "the index arithmetic overflows 64 bits"
         machine.fault("overflow", blamed, offending, message, cause)

@@ -17,6 +17,8 @@ from .shadow import NONE, Shadow, ambiguous, exact_value, modulus, severity
 _F64 = np.float64
 # An odd multiplier this large is a hash or a modular inverse.
 _HASH_MULTIPLIER = 2**28
+# An xor that flips no higher bit in any lane is a swizzle, and any other a hash.
+_SWIZZLE_BITS = 12
 
 _WRAPPING: dict[str, Callable[..., Lanes]] = {
     "add": np.add,
@@ -73,7 +75,7 @@ class OverflowTracker:
         machine, instruction = self._machine, bound.instruction
         is_signed = instruction.opcode == "cvt" and instruction.modifiers[-1][0] == "s"
         for number in result_registers(instruction):
-            if shadow := self._shadow(number):
+            if (shadow := self._shadow(number)) and number not in machine.kernel.stored_integers:
                 wrong = severity(machine.registers[number], shadow.excess) > (not is_signed)
                 wrong = wrong & np.isin(shadow.origin, machine.kernel.index_arithmetic)
                 self._blame.report(Shadow(wrong, shadow.origin), instruction, "a result")
@@ -123,7 +125,7 @@ class OverflowTracker:
             made = first and Shadow(move(first.excess), move(first.origin))
         elif self._narrows(bound):
             made = self._narrowed(bound, first, result)
-        elif opcode in ("and", "or"):
+        elif opcode in ("and", "or", "xor"):
             made = self._masked(instruction, sources, shadows, result)
         elif opcode in _WRAPPING and "wide" not in modifiers and "hi" not in modifiers:
             made = self._wrapping(instruction, sources, shadows, result)
@@ -170,6 +172,8 @@ class OverflowTracker:
         wide = self._machine.registers[bound.instruction.reads[0]]
         if wide is None:
             return None
+        if bound.instruction.reads[0] in self._machine.kernel.split_registers:
+            return ambiguous(result)
         exact = exact_value(wide, shadow)
         exact = np.where(np.abs(exact) < 2**53, exact, np.nan)
         if bound.meaning.sources[0] == "u32":
@@ -185,10 +189,12 @@ class OverflowTracker:
         shadows: list[Shadow | None],
         result: Lanes,
     ) -> Shadow | None:
-        """Rounding down and adding disjoint bits keep an excess. Keeping the low bits drops it."""
+        """Rounding down, adding disjoint bits and swizzling keep an excess. A low mask drops it."""
         (a, b), (first, second) = map(signed, sources), shadows
         is_wide_mask = instruction.opcode == "and" and a.itemsize == 8 and len(b) == 1
         if is_wide_mask and (shift := _narrowing_shift(int(b[0]))) is not None:
+            if not self._machine.kernel.split_registers.isdisjoint(instruction.reads):
+                return None
             exact = exact_value(a, first) - (a & ~b & (2 ** (32 + shift) - 1))
             exact = np.where((exact < 2**53) & (exact >= 0), exact, signed(result))
             return self._blame.shadow_of(instruction, exact, result, [(a, first)], True, shift)
@@ -197,6 +203,8 @@ class OverflowTracker:
             return ambiguous(result)
         # Or-ing in a high word puts a split 64-bit value together again.
         keeps = other < 0 if instruction.opcode == "and" else (a & b == 0) & (other >> 31 == 0)
+        if instruction.opcode == "xor" and not (keeps := (other >> _SWIZZLE_BITS == 0).all()):
+            return ambiguous(result)
         return Shadow(np.where(keeps, shadow.excess, 0.0), shadow.origin)
 
     def _judged(
@@ -295,4 +303,4 @@ class OverflowTracker:
                 if meant is not None and abs(meant) < 2**53:
                     exact = np.array([float(meant)])
                     return [self._blame.shadow_of(instruction, exact, results[0], [], narrows=True)]
-        return self._on_chip.load(results, DTYPES[bound.meaning.results[0]].itemsize)
+        return self._on_chip.load(results, bound.meaning.results[0])
