@@ -74,6 +74,11 @@ def vectorised(x, w, picks):
     return before * w, shifted + w, signs * x
 
 
+def ties(x, w, picks):
+    steps = np.rint(w)
+    return np.where(steps == 1, x, 0) + (steps != 0) * x, x * (x >= x.max(-1, keepdims=True))
+
+
 def integers_and_truths(x, w, picks):
     inside = (picks >= 1) & ~(picks == 3)
     return picks * 3 - 1, picks / 2, picks // 2, inside + 1, inside * x.T, np.where(picks, 1, 2.5)
@@ -89,7 +94,7 @@ def long_chain(x, w, picks):
 REFERENCES = [
     *(softmax, cross_entropy_terms, layer_norm, scans_and_products, gathers, views),
     *(updates_in_place, functions_that_write, through_the_host, integers_and_truths, long_chain),
-    vectorised,
+    *(vectorised, ties),
 ]
 
 

@@ -6,7 +6,7 @@ import weakref
 import numpy as np
 import pytest
 from emulated_engine import EmulatedEngine
-from references import REFERENCES, evaluate, layer_norm, softmax
+from references import REFERENCES, evaluate, layer_norm, softmax, ties
 
 from bigtensor._backends.gpu.fusion.layout import lay_out
 from bigtensor._backends.gpu.fusion.operators import DTYPES, OPERATORS
@@ -67,6 +67,11 @@ def test_references(engine, reference):
     on_host = evaluate(reference, HostEngine(), (5, 7))
     for got, expected in zip(evaluate(reference, engine, (5, 7)), on_host, strict=True):
         np.testing.assert_allclose(got, expected, rtol=1e-12, atol=1e-14, strict=True)
+
+
+def test_noise_leaves_ties_alone(engine):
+    clean, noisy = (evaluate(ties, engine, (5, 7), unit=unit)[0] for unit in (0, 2.0**-24))
+    np.testing.assert_allclose(noisy, clean, rtol=1e-5)
 
 
 @pytest.mark.parametrize(("reference", "unit"), [(softmax, 0.0), (layer_norm, 2.0**-24)])

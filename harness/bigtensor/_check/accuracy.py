@@ -21,6 +21,7 @@ from .mismatch import Mismatch
 from .tolerance import allowance_for, integers_to_match, unit_roundoff
 
 _MOST_DRAWS = 8
+_FAINT = 2.0**-20
 # A tile is rerun with noise until it uses no more of its allowance than this. Rounding the
 # result alone takes up to half.
 _COMFORTABLE_SHARE = 0.6
@@ -183,27 +184,40 @@ class AccuracyCheck:
     ) -> Tally:
         """Widens the allowance by each element's conditioning, then notes what still fails."""
         engine, xp = self._engine, self._engine.xp
-        expected = group.evaluate(part.tile, Arithmetic(engine))[part.name]
-        spread = None
+        expected = accepted = group.evaluate(part.tile, Arithmetic(engine))[part.name]
+        spread, is_exact = None, part.name in self._exact
         for draw in range(
             1, _MOST_DRAWS + 1 if allowance.gain and is_float(allowance.dtype) else 0
         ):
             if tally.unwritten and not tally.wrong:
                 break
-            noise = Arithmetic(engine, self._unit, draw, part.name in self._exact)
-            noisy = group.evaluate(part.tile, noise)[part.name]
-            spread = engine.widen_spread(spread, noisy, expected)
+            noise = Arithmetic(engine, self._unit, draw, is_exact)
+            noisy, baseline = group.evaluate(part.tile, noise)[part.name], expected
+            if noise.has_jumps:
+                # The same draw, far fainter, breaks each exact tie the same way and moves nothing
+                # else. So a tie admits the value on its other side, and not all that lie between.
+                faint = Arithmetic(engine, self._unit * _FAINT, draw, is_exact)
+                baseline = group.evaluate(part.tile, faint)[part.name]
+                accepted = self._nearer_to_output(part, accepted, baseline)
+            spread = engine.widen_spread(spread, noisy, baseline)
             before = tally
-            (tally,) = engine.collect([self._compare(part, expected, spread, allowance)])
+            (tally,) = engine.collect([self._compare(part, accepted, spread, allowance)])
             # Once the output is known to be wrong, more draws could only adjust the count.
             settled = mismatch.count and tally.wrong > 0.99 * before.wrong
             if tally.worst_share <= _COMFORTABLE_SHARE or settled:
                 break
         if tally.wrong or tally.unwritten:
             bad = xp.zeros(part.select(expected).size, bool)
-            engine.collect([self._compare(part, expected, spread, allowance, bad)])
+            engine.collect([self._compare(part, accepted, spread, allowance, bad)])
             self._note(part, tally, bad, expected, mismatch)
         return tally
+
+    def _nearer_to_output(self, part: _Part, first: Array, second: Array) -> Array:
+        tensor, xp = self._outputs[part.name], self._engine.xp
+        got = self._engine.decode(self._run.read(tensor, part.box), tensor.dtype)
+        got = got.reshape(first.shape)
+        with np.errstate(invalid="ignore"):
+            return xp.where(xp.abs(got - second) < xp.abs(got - first), second, first)
 
     def _note(
         self, part: _Part, tally: Tally, bad: Array, expected: Array, mismatch: Mismatch

@@ -89,7 +89,8 @@ class Passes:
     def __call__(self, window: Window, arithmetic: Arithmetic) -> Any:
         if all(len(window[name]) == size for name, size in self._streamed.items()):
             return self._run(window, arithmetic, None)
-        row = (arithmetic.draw, *(span for d, span in window.items() if d not in self._streamed))
+        spans = (span for dim, span in window.items() if dim not in self._streamed)
+        row = (arithmetic.draw, arithmetic.unit, *spans)
         merged = self._merged[row] = self._merged.pop(row, [])
         if len(self._merged) > _ROWS_REMEMBERED:
             del self._merged[next(iter(self._merged))]

@@ -73,7 +73,7 @@ class Source:
             scalars |= self.whole_values
         arguments = {name: scalars[name] for name in wanted(function, scalars)}
         for name in wanted(function, self.op.inputs):
-            arguments[name] = arithmetic.wrap(arithmetic.perturb(load(name, window)))
+            arguments[name] = arithmetic.wrap(arithmetic.perturb(load(name, window)), terms=0)
         return arguments
 
     def raw(self, name: str, window: Window) -> Array:

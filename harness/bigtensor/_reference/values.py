@@ -15,24 +15,23 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .engine import Array, Deferred, Engine
+from .functions import (
+    EQUALITIES,
+    ERROR_FREE,
+    FOLDS,
+    JUMPING,
+    LINEAR,
+    ORDERINGS,
+    OTHER_SUMS,
+    READ_ONLY,
+)
 
 ROUNDING_NOISE = 4.0
 SUM_NOISE = 0.25
 # Below this, sums of integers with mixed signs are exact in float32 in any sensible order.
 EXACT_BELOW = 2.0**22
-
-_ERROR_FREE = {
-    *(np.maximum, np.minimum, np.fmax, np.fmin, np.absolute, np.fabs, np.negative, np.positive),
-    *(np.sign, np.copysign, np.floor, np.ceil, np.rint, np.trunc),
-}
-_FOLDS = {"sum": np.add, "mean": np.add, "max": np.maximum, "min": np.minimum}
-_FOLDS |= {"amax": np.maximum, "amin": np.minimum}
-_LINEAR = {"sum", "mean", "nansum", "cumsum", "cumulative_sum", "trace", "convolve", "correlate"}
-_LINEAR |= {"matmul", "dot", "vdot", "vecdot", "inner", "einsum", "tensordot"}
-_OTHER_SUMS = {"var", "std", "norm", "average", "prod", "cumprod"}
-# Any other function that the engine does not defer is assumed to write to its arguments.
-_READ_ONLY = {"reshape", "ravel", "transpose", "swapaxes", "squeeze", "expand_dims", "broadcast_to"}
-_READ_ONLY |= {"astype", "copy", "item", "take_along_axis", "zeros_like", "ones_like", "shape"}
+# In units of roundoff: how far noise may part two values that were equal.
+_TIE_WIDTH = 64
 
 
 @dataclass
@@ -46,6 +45,7 @@ class Arithmetic:
     longest_sum: int = 1
     # The longest sum behind any value that left as a plain array or number.
     longest_escaped: int = 1
+    has_jumps: bool = False
     _calls: int = 0
 
     def perturb(self, data: Array, mass: Array | None = None) -> Array:
@@ -61,8 +61,22 @@ class Arithmetic:
             return self.map(np.where, is_exact, data, noisy)
         return noisy
 
+    def keep_ties(self, comparison: np.ufunc, operands: Any, result: Array) -> Array:
+        """Noise must not undo `mask == 1`, or every element could take either branch."""
+        floats = [operand for operand in operands if _is_float(operand)]
+        if not self.unit or not floats:
+            return result
+        width = self.map(np.multiply, self.map(np.absolute, floats[0]), _TIE_WIDTH * self.unit)
+        is_tie = self.map(np.less, self.map(np.absolute, self.map(np.subtract, *operands)), width)
+        if comparison(0, 0):
+            return self.map(np.logical_or, result, is_tie)
+        return self.map(np.logical_and, result, self.map(np.logical_not, is_tie))
+
+    def note_jumps(self, name: str, operands: Any) -> None:
+        self.has_jumps |= name in JUMPING and any(_is_float(_data(each)) for each in operands)
+
     def wrap(self, result: Any, terms: int = 1) -> Any:
-        """`terms` is the length of the longest sum that the result depends on."""
+        """`terms` is the length of the longest sum behind the result, or 0 if nothing rounded."""
         if isinstance(result, Deferred):
             return Values(result, self, terms)
         if isinstance(result, tuple | list):
@@ -112,14 +126,15 @@ class Arithmetic:
 
     def apply(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         inherited = terms_behind(args)
+        self.note_jumps(name, args)
         args, kwargs = self.operand(args), self.unwrap(kwargs)
         result = self._evaluate(name, function, args, kwargs)
-        if name not in _LINEAR and name not in _OTHER_SUMS:
+        if name not in LINEAR and name not in OTHER_SUMS:
             return self.wrap(result, inherited)
         length = _sum_length(name, args, kwargs, result)
         self.longest_sum = max(self.longest_sum, length)
         mass = None
-        if self.unit and name in _LINEAR and "out" not in kwargs and _is_float(result):
+        if self.unit and name in LINEAR and "out" not in kwargs and _is_float(result):
             magnitudes = [self.map(np.absolute, item) if _is_float(item) else item for item in args]
             mass = self._evaluate(name, function, magnitudes, kwargs)
         return self.wrap(self.perturb(result, mass), max(inherited, length))
@@ -127,7 +142,7 @@ class Arithmetic:
     def _evaluate(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         plain = bool(args) and _is_float(args[0]) and args[0].size and args[0].ndim
         simple = len(args) <= 2 and set(kwargs) <= {"axis", "keepdims"}
-        if plain and simple and name in _FOLDS:
+        if plain and simple and name in FOLDS:
             return self._fold(name, *args, **kwargs)
         if name == "sum" and simple and getattr(args[0], "dtype", None) == np.bool_:
             # CuPy takes seconds to compile each of its own integer reductions.
@@ -145,7 +160,7 @@ class Arithmetic:
             if deferred is not None:
                 return deferred
         args = self.unwrap(args)
-        if name not in _READ_ONLY:
+        if name not in READ_ONLY:
             self.before_writing((args, kwargs))
         return self.call(function, args, kwargs)
 
@@ -153,7 +168,7 @@ class Arithmetic:
         axes = normalize_axis_tuple(range(data.ndim) if axis is None else axis, data.ndim)
         result = data if axes else self.engine.force(data).copy()
         for one in sorted(axes, reverse=True):
-            result = self.engine.reduce(_FOLDS[name], result, one)
+            result = self.engine.reduce(FOLDS[name], result, one)
         if not keepdims:
             result = self.engine.squeeze(result, axes)
         if name == "mean":
@@ -163,8 +178,8 @@ class Arithmetic:
 
 def terms_behind(argument: Any) -> int:
     if isinstance(argument, tuple | list):
-        return max(map(terms_behind, argument), default=1)
-    return argument.terms if isinstance(argument, Values) else 1
+        return max(map(terms_behind, argument), default=0)
+    return argument.terms if isinstance(argument, Values) else 0
 
 
 def _data(argument: Any) -> Any:
@@ -222,17 +237,22 @@ class Values(NDArrayOperatorsMixin):
             return arithmetic.apply(ufunc.__name__, ufunc, args, kwargs)
         (target, *_) = kwargs.pop("out", (None,))
         keep = arithmetic.unwrap(kwargs.pop("where", True))
+        operands, terms = arithmetic.operand(args), terms_behind(args)
+        arithmetic.note_jumps(ufunc.__name__, operands)
         if kwargs:
             result = arithmetic.call(ufunc, arithmetic.unwrap(args), kwargs)
         else:
-            result = arithmetic.map(ufunc, *arithmetic.operand(args))
-        if ufunc not in _ERROR_FREE:
-            result = arithmetic.perturb(result)
+            result = arithmetic.map(ufunc, *operands)
+        # A kernel may round a computed value to either side of a threshold, but not a stored one.
+        if ufunc in EQUALITIES or (ufunc in ORDERINGS and not terms):
+            result = arithmetic.keep_ties(ufunc, operands, result)
+        if ufunc not in ERROR_FREE:
+            result, terms = arithmetic.perturb(result), max(terms, 1)
         if target is None:
-            return arithmetic.wrap(result, terms_behind(args))
+            return arithmetic.wrap(result, terms)
         if keep is not True:
             result = arithmetic.map(np.where, keep, result, arithmetic.operand(target))
-        target[...] = arithmetic.wrap(result, terms_behind(args))
+        target[...] = arithmetic.wrap(result, terms)
         return target
 
     def _update_at(self, ufunc: np.ufunc, target: Any, *rest: Any) -> None:
@@ -274,6 +294,7 @@ class Values(NDArrayOperatorsMixin):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self._escape(terms_behind(value))  # other views of the same memory would not hear of it
+        self.terms = max(self.terms, 1)
         target, key, value = self.arithmetic.unwrap((self, key, value))
         self.arithmetic.before_writing(target)
         target[key] = value
