@@ -2,6 +2,7 @@
 
 import errno
 import os
+from importlib.util import find_spec
 
 import pytest
 
@@ -11,6 +12,22 @@ from tests.report.samples import case
 from tests.session.project import FLAWED, write_suite
 
 BY_MACRO = '#define HEADER "factor.cuh"\n#include HEADER'
+TRITON_KERNEL = """
+import triton, triton.language as tl
+
+@triton.jit
+def scale(x, y):
+    tl.store(y + tl.program_id(0), {factor} * tl.load(x + tl.program_id(0)))
+"""
+BY_PATH = """
+import runpy
+
+loose = bt.triton(runpy.run_path("loose.py")["scale"])
+
+@small
+def test_double(x, y, n):
+    loose[(n,)](x, y)
+"""
 HELPED = """
 import launcher
 
@@ -48,6 +65,25 @@ def test_a_result_is_reused_until_something_behind_it_changes(pytester, run_suit
     source.write_text(source.read_text().replace('#include "factor.cuh"', BY_MACRO))
     assert was_run()
     assert was_run()  # nothing shows whether the header has changed
+
+
+def test_a_new_header_that_hides_the_old_one_is_noticed(pytester, run_suite):
+    suite = write_suite(pytester, FLAWED)
+    suite.write_text(suite.read_text().replace('"scale")', '"scale", "-I later")'))
+    header = pytester.path / "factor.cuh"
+    header.rename(pytester.mkdir("later") / header.name)
+    assert run_suite("--bt-shape=n=3").verdicts() == {"verified"}
+    header.write_text("#define FACTOR 3")
+    assert run_suite("--bt-shape=n=3", "--bt-resume").verdicts() == {"failed"}
+
+
+def test_a_triton_kernel_that_is_loaded_by_path_is_watched(pytester, run_suite):
+    if not find_spec("triton"):
+        pytest.skip("needs triton")
+    write_suite(pytester, BY_PATH)
+    for factor, verdict in ((2, "verified"), (3, "failed")):
+        (pytester.path / "loose.py").write_text(TRITON_KERNEL.format(factor=factor))
+        assert run_suite("--bt-shape=n=3", "--bt-resume").verdicts() == {verdict}
 
 
 @pytest.mark.parametrize("workers", ["-n0", "-n1"])

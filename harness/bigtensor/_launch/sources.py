@@ -53,8 +53,12 @@ def with_headers(path: Path, include_dirs: Iterable[Path]) -> dict[Path, str]:
             continue
         texts[current] = read_source(current)
         for name in _INCLUDE.findall(texts[current]):
-            candidates = (directory / name for directory in (current.parent, *directories))
-            pending += [found.resolve() for found in candidates if found.is_file()][:1]
+            for candidate in (directory / name for directory in (current.parent, *directories)):
+                if candidate.is_file():
+                    pending.append(candidate.resolve())
+                    break
+                if not candidate.exists():
+                    files_read.add(candidate)  # once made, it would hide the header found later
     return texts
 
 

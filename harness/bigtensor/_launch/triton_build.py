@@ -20,6 +20,7 @@ from .._tensor import Address, Tensor
 from . import signature
 from .devices import WARP
 from .program import Parameter, Program
+from .sources import files_read
 
 _SCALARS = {"u1": "bool", "i1": "bool", "bf16": "bfloat16"}
 _SCALARS |= {f"fp{bits}": f"float{bits}" for bits in (16, 32, 64)}
@@ -97,6 +98,7 @@ class Builder:
         self._function = function
         self._name = function.fn.__name__
         self._path = function.fn.__code__.co_filename
+        files_read.add(Path(self._path))  # a module that was loaded by path is on no other list
         lines, first = inspect.getsourcelines(function.fn)
         self._line = first + next(n for n, text in enumerate(lines) if re.match(r"\s*def ", text))
         self._target = _triton("backends.compiler").GPUTarget("cuda", arch, WARP)
