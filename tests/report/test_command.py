@@ -31,6 +31,16 @@ def test_an_output_folder_that_cannot_be_made_is_named(tmp_path, capsys):
     assert f"cannot write to {tmp_path / 'results.json'}" in capsys.readouterr().err
 
 
+def test_shards_that_emulated_different_cards_are_not_merged(tmp_path, capsys):
+    for length, arch in enumerate(["sm_80", "sm_90"]):
+        (tmp_path / arch).mkdir()
+        save_results(
+            run(case(length=length), backend="cpu", device={"arch": arch}), tmp_path / arch
+        )
+    assert main(["merge", *map(str, sorted(tmp_path.iterdir())), "-o", str(tmp_path)]) == 2
+    assert "emulated sm_80, but" in capsys.readouterr().err
+
+
 def test_missing_results_are_one_line_and_status_2(tmp_path):
     command = [sys.executable, "-m", "bigtensor", "report", str(tmp_path)]
     ran = subprocess.run(command, capture_output=True, text=True)

@@ -115,6 +115,12 @@ def test_the_page_says_what_limits_the_coverage(write_report, tmp_path):
         assert text in before_the_table
 
 
+@pytest.mark.parametrize(("warned", "is_shown"), [(1, False), (2, True)])
+def test_the_summary_names_a_frequent_warning(warned, is_shown, write_report, tmp_path):
+    write_report(run(*(case(length=n, warnings=["y: weak"] * (n < warned)) for n in range(4))))
+    assert ("such as 'y: weak'" in (tmp_path / "summary.md").read_text()) == is_shown
+
+
 def test_a_run_of_1200_cases_is_small_enough_to_publish(write_report, tmp_path):
     write_report(big_run(1200))
     assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 2_000_000

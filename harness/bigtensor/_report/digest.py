@@ -20,7 +20,8 @@ class Coverage:
     cells: dict[str, str]
     excluded: dict[str, str]
     verdicts: Counter[str]
-    weak_cases: int
+    # Set if over a quarter of the cases carry warnings.
+    caveat: str | None
 
 
 @dataclass
@@ -55,16 +56,16 @@ def coverage(records: Iterable[CaseRecord]) -> list[Coverage]:
             absent = "excluded" if boundary in excluded else "not_run"
             cells[boundary] = next((v for v in _PRECEDENCE if v in verdicts), absent)
         counts: Counter[str] = Counter(case.verdict for case in cases)
-        rows.append(
-            Coverage(
-                name,
-                cells,
-                excluded,
-                counts,
-                sum(bool(set(c.warnings) - {ONLY_ADDRESSES}) for c in cases),
-            )
-        )
+        rows.append(Coverage(name, cells, excluded, counts, _caveat(cases)))
     return rows
+
+
+def _caveat(cases: list[CaseRecord]) -> str | None:
+    warned = [own for case in cases if (own := [w for w in case.warnings if w != ONLY_ADDRESSES])]
+    if len(warned) * 4 <= len(cases):
+        return None
+    ((commonest, _),) = Counter(warning for own in warned for warning in own).most_common(1)
+    return f"{len(warned)} of {len(cases)} cases carry warnings, such as {commonest!r}"
 
 
 def telling_finding(record: CaseRecord) -> Finding:

@@ -107,14 +107,16 @@ def _changes(changes: Changes) -> Iterator[str]:
 
 def _coverage(cases: Sequence[CaseRecord]) -> Iterator[str]:
     benchmarks = timed_only(cases)
+    tests = [row for row in coverage(cases) if row.name not in benchmarks]
     rows = [
         [_code(row.name), *(f"{MARKS[cell]} {STATES[cell]}" for cell in row.cells.values())]
-        for row in coverage(cases)
-        if row.name not in benchmarks
+        for row in tests
     ]
     if rows:
         yield "### Coverage"
         yield from _table(["kernel", *BOUNDARIES], rows)
+    if caveats := [f"{row.name}: {row.caveat}" for row in tests if row.caveat]:
+        yield _block("\n".join(caveats))
 
 
 def _timings(cases: Sequence[CaseRecord]) -> Iterator[str]:

@@ -51,6 +51,9 @@ def _require_one_run(facts: Mapping[Path, RunFacts]) -> None:
             ours, theirs = getattr(first, name), getattr(own, name)
             if ours and theirs and ours != theirs:
                 raise UsageError(f"{first_path} has {name} {ours}, but {path} has {theirs}")
+        if own.backend == "cpu" and len({first.device.arch, own.device.arch} - {""}) > 1:
+            arches = first.device.arch, own.device.arch
+            raise UsageError(f"{first_path} emulated {arches[0]}, but {path} emulated {arches[1]}")
         if own.shard.partition("/")[2] != total:
             shards = first.shard or "none", own.shard or "none"
             raise UsageError(f"{first_path} is shard {shards[0]}, but {path} is shard {shards[1]}")

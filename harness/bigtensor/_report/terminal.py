@@ -30,8 +30,8 @@ def summary_lines(records: Sequence[CaseRecord]) -> Iterator[str]:
         for reason in dict.fromkeys(row.excluded.values()):
             boundaries = [name for name, why in row.excluded.items() if why == reason]
             yield f"{row.name}: not verifiable at {', '.join(boundaries)}: {reason}"
-        if row.weak_cases * 4 > row.verdicts.total():
-            yield f"{row.name}: {row.weak_cases} of {row.verdicts.total()} cases carry warnings"
+        if row.caveat:
+            yield f"{row.name}: {row.caveat}"
     yield from _timings(records)
     yield from _failures(records)
     unreached = Counter(record.reason for record in records if record.verdict == "not_reached")
