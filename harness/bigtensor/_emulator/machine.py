@@ -41,9 +41,13 @@ class Machine:
         # Blocks that have used a value which the work left out would have changed.
         self.tainted = np.zeros(blocks, bool)
         self.shared = SharedMemory(
-            kernel.code.shared, launch.shared_bytes, blocks, launch.threads, kernel.shared_granule
+            kernel.code.shared,
+            launch.shared_bytes,
+            blocks,
+            launch.threads,
+            kernel.shared_granule,
+            reports_races=not launch.program.compiler_places_barriers,
         )
-        self.shared.reports_races = not launch.program.compiler_places_barriers
         self.local = LocalMemory(kernel.code.local_bytes, self.lane_count)
         # What the last instruction did, for trackers that follow values through it.
         self.last_shuffle: Callable[[Lanes], Lanes] = lambda value: value

@@ -87,7 +87,7 @@ class Scheduler:
         if overflow and bound.meaning.uses_machine:
             overflow.check_addresses(instruction)
         if overflow and instruction.opcode in ("st", "cvt"):
-            overflow.check_results(bound)
+            overflow.check_results(instruction)
         if unwritten:
             unwritten.check_sources(instruction)
         results = bound.compute(machine, sources)

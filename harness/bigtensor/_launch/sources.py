@@ -63,7 +63,7 @@ def with_headers(path: Path, include_dirs: Iterable[Path]) -> dict[Path, str]:
 
 
 def hides_headers(texts: Mapping[Path, str]) -> bool:
-    """Whether a macro names a header, so that only the compiler knows which files are read."""
+    """Whether a macro names a header. If so, `files_read` is marked as incomplete."""
     folders = [path.parent for path, text in texts.items() if _INCLUDE_BY_MACRO.search(text)]
     files_read.update(folders)
     return bool(folders)

@@ -74,7 +74,8 @@ def _copy_async(form: Form) -> Meaning:
             data[chosen, :count] = machine.load(partial, source[chosen], chosen)
         landing = Access(instruction, "shared", 4, size_bytes // 4)
         machine.store(landing, target, data.view("u4"))
-        held = machine.shared.locate(landing, spread(target, lanes), machine.group.slot)
+        assert machine.last_on_chip
+        _, held = machine.last_on_chip
         machine.copies.start(machine.group.lanes, machine.shared.hide_until_arrival(landing, held))
 
     extra = ["pred" if is_flag else "u32" for is_flag in may_skip]

@@ -54,8 +54,9 @@ class SharedMemory:
         blocks: int,
         threads: int,
         granule: int,
+        reports_races: bool,
     ) -> None:
-        self.reports_races = True
+        self._reports_races = reports_races
         self._variables = variables
         sizes = [dynamic_bytes if v.size_bytes is None else v.size_bytes for v in variables]
         self._sizes = np.array([*sizes, 0], np.int64)
@@ -119,7 +120,7 @@ class SharedMemory:
         return recent & (others != who.thread) & (others != _SEVERAL) & ~in_step
 
     def _refuse(self, racing: Lanes, others: Lanes, held: Lanes, mine: str, theirs: str) -> None:
-        if not (self.reports_races and racing.any()):
+        if not (self._reports_races and racing.any()):
             return
         lane, column = np.unravel_index(racing.argmax(), racing.shape)
         offset = int(held[lane]) % self.block_bytes

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..machine import Machine
 from ..types import DTYPES, Lanes, signed, spread
-from .shadow import Shadow, ambiguous, exact_value, severity
+from .shadow import Shadow, ambiguous, exact_value, misread
 
 
 class OnChipShadows:
@@ -36,7 +36,7 @@ class OnChipShadows:
             if item_bytes == 8:
                 shadow = Shadow(np.where(self._is_wide[space][at], shadow.excess, 0), shadow.origin)
             elif value.itemsize == 8:
-                shadow = _widened(value, shadow, is_signed=type_name[0] == "s")
+                shadow = _widened(value, shadow, type_name)
             shadows.append(shadow)
         return shadows
 
@@ -57,8 +57,8 @@ class OnChipShadows:
                 held.excess[at + 1] = 0
 
 
-def _widened(value: Lanes, shadow: Shadow, is_signed: bool) -> Shadow:
+def _widened(value: Lanes, shadow: Shadow, type_name: str) -> Shadow:
     """A word that is loaded into a 64-bit register is judged as any other widening is."""
     word = value.astype(np.int32)
-    is_wrong = severity(word, shadow.excess) > (not is_signed)
+    is_wrong = misread(word, shadow, type_name)
     return Shadow(np.where(is_wrong, exact_value(word, shadow) - signed(value), 0), shadow.origin)

@@ -32,6 +32,11 @@ def severity(value: Lanes, excess: Lanes) -> Lanes:
     return (np.abs(excess) > 0) * (2 - as_unsigned)
 
 
+def misread(value: Lanes, shadow: Shadow, type_name: str) -> Lanes:
+    """The lanes in which the bits, read as this type, are not the exact value."""
+    return severity(value, shadow.excess) > (type_name[0] != "s")
+
+
 def ambiguous(value: Lanes) -> Shadow | None:
     """For bits of unknown provenance, where a top bit could mean huge or negative."""
     if value.dtype.kind == "b" or value.dtype.itemsize < 4 or signed(value).min() >= 0:

@@ -12,7 +12,7 @@ from ..slices import is_floating, result_registers
 from ..types import DTYPES, Lanes, signed
 from .blame import Blame
 from .on_chip import OnChipShadows
-from .shadow import NONE, Shadow, ambiguous, exact_value, modulus, severity
+from .shadow import NONE, Shadow, ambiguous, exact_value, misread, modulus, severity
 
 _F64 = np.float64
 # An odd multiplier this large is a hash or a modular inverse.
@@ -70,13 +70,14 @@ class OverflowTracker:
         if shadow := self._shadow(condition.number):
             self._blame.report(shadow, branch, "a branch")
 
-    def check_results(self, bound: Bound) -> None:
+    def check_results(self, instruction: Instruction) -> None:
         """Arithmetic on data often wraps on purpose, so only that on indices is reported."""
-        machine, instruction = self._machine, bound.instruction
-        is_signed = instruction.opcode == "cvt" and instruction.modifiers[-1][0] == "s"
+        machine = self._machine
+        # A store does not say how its bits are meant, so they may be unsigned.
+        type_name = instruction.modifiers[-1] if instruction.opcode == "cvt" else "u"
         for number in result_registers(instruction):
             if (shadow := self._shadow(number)) and number not in machine.kernel.stored_integers:
-                wrong = severity(machine.registers[number], shadow.excess) > (not is_signed)
+                wrong = misread(machine.registers[number], shadow, type_name)
                 wrong = wrong & np.isin(shadow.origin, machine.kernel.index_arithmetic)
                 self._blame.report(Shadow(wrong, shadow.origin), instruction, "a result")
 
@@ -201,10 +202,10 @@ class OverflowTracker:
         shadow, other = (first, b) if first else (second, a)
         if shadow is None or (first and second):
             return ambiguous(result)
+        if instruction.opcode == "xor":
+            return shadow if (other >> _SWIZZLE_BITS == 0).all() else ambiguous(result)
         # Or-ing in a high word puts a split 64-bit value together again.
         keeps = other < 0 if instruction.opcode == "and" else (a & b == 0) & (other >> 31 == 0)
-        if instruction.opcode == "xor" and not (keeps := (other >> _SWIZZLE_BITS == 0).all()):
-            return ambiguous(result)
         return Shadow(np.where(keeps, shadow.excess, 0.0), shadow.origin)
 
     def _judged(
@@ -214,7 +215,7 @@ class OverflowTracker:
         meant = value.astype(_F64)
         if shadow is None:
             return meant, None
-        wrong = severity(value, shadow.excess) > (type_name[0] != "s")
+        wrong = misread(value, shadow, type_name)
         if not wrong.any():
             return meant, None
         self._blame.note_misreading(value, shadow, int(wrong.argmax()))
