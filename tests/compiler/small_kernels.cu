@@ -27,3 +27,12 @@ __global__ void divide(const float* x, float* y, float divisor) {
 __global__ void gelu(const float* x, float* y, float half) {
   y[threadIdx.x] = half * x[threadIdx.x] * (1 + erff(x[threadIdx.x] * 0.70710678f));
 }
+
+__global__ void gated(const float* x, float* y, float gain) {
+  y[threadIdx.x] = gain * (1 / (1 + expf(-x[threadIdx.x])));
+}
+
+__global__ void largest(const float* x, float* y, int cols, float start) {
+  for (int col = 0; col < cols; ++col) start = fmaxf(start, x[blockIdx.x * cols + col]);
+  y[blockIdx.x] = start;
+}

@@ -150,6 +150,27 @@ def test_cancellation_after_np_vectorize_is_allowed_for(factor, verdict):
     assert run_case(test, n=500).verdict == verdict
 
 
+@pytest.mark.parametrize(("gain", "verdict"), [(100.0**3, "verified"), (100.0**5, "failed")])
+def test_an_underflow_may_be_scaled_by_three_large_inputs(gain, verdict):
+    # Below -88.8 the float32 sigmoid is zero.
+    @bt.op({"x": VECTOR}, {"y": VECTOR}, independent="n", derived={"x": lambda x: x / 8 - 89})
+    def gate(x):
+        return gain / (1 + np.exp(-x))
+
+    kernel = bt.cuda("small_kernels.cu", "gated")
+    test = gate.test()(lambda x, y, n: kernel(x, y, gain, grid=1, block=n))
+    assert run_case(test, n=50).verdict == verdict
+
+
+@pytest.mark.parametrize(("start", "found"), [(-math.inf, []), (0.0, ["wrong_value"])])
+def test_a_maximum_that_starts_from_zero_meets_negative_rows(start, found):
+    op = bt.op({"x": MATRIX}, {"y": bt.floats("rows")}, independent="rows")(lambda x: x.max(-1))
+    kernel = bt.cuda("small_kernels.cu", "largest")
+    test = op.test()(lambda x, y, rows, cols: kernel(x, y, cols, start, grid=rows, block=1))
+    assert kinds(run_case(test, rows=3, cols=99)) == []
+    assert kinds(run_case(test, rows=3, cols=99, values="negative")) == found
+
+
 def test_zero_ulps_demands_an_exact_copy():
     def nudged(x, n):
         y = bt.zeros(n)

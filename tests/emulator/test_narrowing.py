@@ -93,6 +93,12 @@ def test_an_unsigned_index_holds_until_2_32(name):
     assert_named(lambda index: copying(name, index), "uint32", "a", n=PAST_2_32)
 
 
+def test_a_short_index_is_not_called_a_64_bit_overflow():
+    (finding,) = run_case(copying("as_offset", ("int16", "float32")), n=2**31).findings
+    assert "in 16 bits" in finding.message
+    assert "narrowed to 16 bits" in finding.cause
+
+
 @pytest.mark.parametrize("through_memory", [False, True])
 def test_an_index_in_two_words_loses_nothing(through_memory):
     assert run_case(copying("in_two_words", through_memory), n=PAST_2_32).verdict == "probed"

@@ -98,6 +98,11 @@ def test_offsets_within_one_slice_pass_2_31():
     assert n > 1 and (c - 1) * h * w > 2**31
 
 
+def test_rows_just_below_2_32_are_no_power_of_two_wide():
+    (case,) = (case for case in plan().cases if case.label == "below_2^32")
+    assert case.problem.dims["cols"].bit_count() > 1
+
+
 def test_short_dims_multiply_past_2_31():
     op = bt.op({"x": bt.floats("n c s")}, {"y": bt.floats("c")}, "c", "n s")(
         lambda x: x.sum((0, 2))
