@@ -27,10 +27,14 @@ def torch_rms_norm():
 def torch_mean_cross_entropy():
     import torch
 
-    logits = torch.zeros(20, 14749, 1025, dtype=torch.float16, device="cuda")
-    target = torch.zeros(20, 1025, dtype=torch.int64, device="cuda")
-    loss, right = torch.nn.functional.cross_entropy(logits, target).item(), math.log(14749)
-    return not abs(loss - right) < 0.1, f"torch {torch.__version__}: {loss} for {right:.3f}"
+    is_wrong, seen = False, []
+    for batch, classes, length in [(20, 14749, 1025), (32, 16384, 4353), (1, 2, 65535)]:
+        logits = torch.zeros(batch, classes, length, dtype=torch.float16, device="cuda")
+        target = torch.zeros(batch, length, dtype=torch.int64, device="cuda")
+        loss, right = torch.nn.functional.cross_entropy(logits, target).item(), math.log(classes)
+        is_wrong |= not abs(loss - right) < 0.1
+        seen.append(f"{loss} for {right:.3f} at {tuple(logits.shape)}")
+    return is_wrong, f"torch {torch.__version__}: {'; '.join(seen)}"
 
 
 def cupy_cumsum_in_place():

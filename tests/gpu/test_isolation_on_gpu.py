@@ -47,3 +47,10 @@ def test_a_case_too_big_for_the_card_says_what_it_needs(run_suite):
     ran = run_suite("-k", "listed", "--bt-strict")
     assert ran.result.ret == 1
     ran.result.stdout.fnmatch_lines(["*needs 5* bytes (51*.? GiB) of GPU memory, and * is free"])
+
+
+def test_a_case_too_big_for_the_card_is_probed_when_not_strict(run_suite):
+    ran = run_suite("-k", "listed")
+    assert ran.result.ret == 0
+    assert [(case["verdict"], case["backend"]) for case in ran.cases] == [("probed", "cpu")]
+    assert "of GPU memory" in ran.cases[0]["fallback"]
