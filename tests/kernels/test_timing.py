@@ -3,8 +3,11 @@
 import json
 import subprocess
 import sys
+from itertools import chain, repeat
 
 import pytest
+
+from bigtensor._backends.gpu.gauge import Gauge
 
 STAND_IN_GPU = """
 import os
@@ -30,7 +33,8 @@ def shape(self, problem):
 
 
 def time(trial, problem, fixture, cold_cache):
-    return benchmark.timed_rounds(fixture, lambda: seconds / (1 if cold_cache else 2)), 1e9, {}
+    times = benchmark.timed_rounds(fixture, lambda: seconds / (1 if cold_cache else 2))
+    return benchmark.Measurement(times, 1e9, {}, "BUSY" not in os.environ)
 
 
 collection.choose_backend = lambda requested: Choice("gpu", "a stand-in")
@@ -120,6 +124,29 @@ def test_a_result_that_is_wrong_after_timing_is_not_saved(run_timed, monkeypatch
     ran = run_timed([HALF_A_COPY], "--benchmark-json=run.json")
     assert [(case["verdict"], case.get("timing")) for case in ran.cases] == [("failed", None)]
     assert "no benchmarks have been run" in ran.output
+
+
+def test_a_timing_on_a_busy_card_is_kept_with_a_warning(run_timed, monkeypatch):
+    assert "warnings" not in run_timed([HALF_A_COPY]).cases[0]
+    monkeypatch.setenv("BUSY", "1")
+    ran = run_timed([HALF_A_COPY])
+    assert ran.cases[0]["timing"]["median_us"] == pytest.approx(1000)
+    assert "the timing may be high" in ran.output
+
+
+def test_timing_waits_out_a_slow_spell_and_a_brief_lull_in_it():
+    spells = [70e-6] * 5 + [83e-6] * 40 + [70e-6] * 10 + [83e-6] * 40
+    probes = chain(spells, repeat(71e-6))
+    gauge = Gauge(probes.__next__, patience_seconds=60)
+    gauge.sample()
+    assert gauge.wait_until_quiet()
+    assert next(probes) == 71e-6
+
+
+def test_the_wait_for_a_quiet_card_ends():
+    gauge = Gauge(chain([70e-6] * 5, repeat(83e-6)).__next__, patience_seconds=0)
+    gauge.sample()
+    assert not gauge.wait_until_quiet()
 
 
 def test_targets_are_ratios_within_the_run(root, tmp_path):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import prod
 from statistics import median, quantiles
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._backends.base import Choices
 from .._declare.operation import Operation
@@ -25,7 +25,16 @@ _SECONDS_PER_CASE = 0.5
 # From a cold cache nothing outruns a copy by this much, unless it leaves most of a tensor unread.
 _MOST_CREDIBLE_SHARE = 1.5
 
+_BUSY_MEMORY = "something else was using the GPU's memory bandwidth, so the timing may be high"
+
 _elapsed_on_device = 0.0
+
+
+class Measurement(NamedTuple):
+    round_seconds: list[float]
+    copy_bytes_per_second: float
+    clocks_after: dict[str, Any]
+    memory_was_quiet: bool
 
 
 def device_clock() -> float:
@@ -42,13 +51,17 @@ def run_benchmark(
     if outcome.verdict != "verified" or outcome.backend != "gpu":
         return outcome, None
     try:
-        times, copy_rate, clocks = _time(trial, problem, benchmark, options.cache == "cold")
+        times, copy_rate, clocks, was_quiet = _time(
+            trial, problem, benchmark, options.cache == "cold"
+        )
     except Exception as raised:
         return _interrupted(trial.backend.diagnose(raised)), None
     # New inputs at the same addresses, so that a result replayed from a cache is caught.
     again = replace(runner, trial=replace(trial, seed=trial.seed + 1)).shape(problem)
     if again.verdict != "verified":
         return again, None
+    if not was_quiet:
+        outcome.warnings.append(_BUSY_MEMORY)
     names = {"study": options.study, "label": options.label, "peer": options.peer}
     return outcome, {
         **speed_figures(times, copy_rate, tensor_bytes(trial.subject.op, problem), options),
@@ -67,13 +80,10 @@ def _interrupted(error: Exception) -> Outcome:
     return Outcome("gpu", "failed", [replace(finding, message=f"while timing, {finding.message}")])
 
 
-def _time(
-    trial: Trial, problem: Problem, benchmark: Any, cold_cache: bool
-) -> tuple[list[float], float, dict[str, Any]]:
-    """Each round's seconds, a copy's bytes per second, and the clocks just after the last round."""
+def _time(trial: Trial, problem: Problem, benchmark: Any, cold_cache: bool) -> Measurement:
     from .._backends.gpu.backend import GpuBackend
     from .._backends.gpu.run import GpuRun
-    from .._backends.gpu.timing import Stopwatch, copy_bytes_per_second
+    from .._backends.gpu.timing import Stopwatch, copy_bytes_per_second, wait_for_quiet_memory
 
     subject, backend, source = trial.subject, trial.backend, trial.source(problem)
     assert isinstance(backend, GpuBackend)
@@ -81,8 +91,9 @@ def _time(
     with trial.started(source, Choices(), subject.allocates_outputs) as run:
         assert isinstance(run, GpuRun)
         run.guards_workspace = False
+        is_quiet = wait_for_quiet_memory(backend)
         times = timed_rounds(benchmark, lambda: stopwatch(lambda: subject.invoke(run, source)))
-        return times, copy_rate, backend.card.clocks()
+        return Measurement(times, copy_rate, backend.card.clocks(), is_quiet)
 
 
 def timed_rounds(benchmark: Any, seconds_of_one_call: Callable[[], float]) -> list[float]:

@@ -8,6 +8,7 @@ from statistics import median
 from ..._tensor import Address
 from .backend import GpuBackend
 from .driver import cupy
+from .gauge import Gauge
 from .helpers import launch_helper
 
 _CYCLES_PER_SECOND = 2e9
@@ -56,6 +57,22 @@ def copy_bytes_per_second(backend: GpuBackend) -> float:
             backend.gpu, "copy", size // 16, *addresses, size // 16, capped=False
         ),
     )
-    stopwatch = Stopwatch(backend)
-    batches = (median(stopwatch(copy) for _ in range(9)) for copy in copies * _COPY_BATCHES)
+    stopwatch, batches = Stopwatch(backend), []
+    for copy in copies * _COPY_BATCHES:
+        batches.append(median(stopwatch(copy) for _ in range(9)))
+        _gauge(backend).sample()
     return 2 * size / min(batches)
+
+
+def wait_for_quiet_memory(backend: GpuBackend) -> bool:
+    """Whether the card's memory reached its best speed, as seen while the copy was measured."""
+    copy_bytes_per_second(backend)
+    return _gauge(backend).wait_until_quiet()
+
+
+@cache
+def _gauge(backend: GpuBackend) -> Gauge:
+    size = 2 * backend.device.l2_bytes
+    source, target = (cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0) for _ in range(2))
+    stopwatch = Stopwatch(backend, cold_cache=False)
+    return Gauge(lambda: stopwatch(lambda: target.copy_from_device_async(source, size)))
