@@ -1,6 +1,7 @@
-"""Likely causes that both backends report, worded once."""
+"""Likely causes that both backends report, worded once.
 
-from ._sizes import format_count
+Failures are grouped by their cause, so none may hold a figure that differs between cases.
+"""
 
 MODIFIED_INPUT = "a store through the wrong pointer or offset; if meant, declare overwrites="
 WRITTEN_GAP = "the kernel assumes a contiguous tensor"
@@ -12,5 +13,5 @@ NEAR_2_31 = 2**31 - 2**24
 def stray_access(index: int) -> str:
     """For an access outside a tensor, `index` elements from its start."""
     if index < -(2**20):
-        return f"a signed 32-bit offset wrapped to {format_count(index)} past 2^31"
+        return "a signed 32-bit offset passed 2^31 and wrapped to a negative one"
     return "a missing bounds check, or a vector access that overruns the tail"

@@ -24,6 +24,11 @@ def layer_norm(x, w, picks):
     return centred / np.sqrt((centred**2).mean(-1, keepdims=True) + 1e-5) * w[0], x.var(0)
 
 
+def spreads(x, w, picks):
+    along = np.var(x + 100, axis=-1, keepdims=True), x.std(0, ddof=1), np.std(x * w, (0, 1))
+    return *along, x.var(), np.var(x, 1, np.float64), picks.var()
+
+
 def scans_and_products(x, w, picks):
     return np.cumsum(x * w, -1) + x, np.tanh(x @ (w[0] / 8)), (x + 1) @ w.T, (x * w).sum(0)
 
@@ -94,7 +99,7 @@ def long_chain(x, w, picks):
 REFERENCES = [
     *(softmax, cross_entropy_terms, layer_norm, scans_and_products, gathers, views),
     *(updates_in_place, functions_that_write, through_the_host, integers_and_truths, long_chain),
-    *(vectorised, ties),
+    *(vectorised, ties, spreads),
 ]
 
 

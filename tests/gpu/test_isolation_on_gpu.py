@@ -49,6 +49,11 @@ def test_a_case_too_big_for_the_card_says_what_it_needs(run_suite):
     ran.result.stdout.fnmatch_lines(["*needs 5* bytes (51*.? GiB) of GPU memory, and * is free"])
 
 
+def test_running_out_of_memory_is_said_once(native_backend):
+    once = native_backend.diagnose(RuntimeError("CUDA out of memory. Tried to allocate 9 GiB"))
+    assert str(native_backend.diagnose(once)) == "the GPU ran out of memory: CUDA out of memory"
+
+
 def test_a_case_too_big_for_the_card_is_probed_when_not_strict(run_suite):
     ran = run_suite("-k", "listed")
     assert ran.result.ret == 0

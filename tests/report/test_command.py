@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 from bigtensor._cli import main
-from bigtensor._report.results import save_results
+from bigtensor._report.results import load_results, save_results
 from tests.report.samples import case, failure, run
 
 
@@ -39,6 +39,16 @@ def test_shards_that_emulated_different_cards_are_not_merged(tmp_path, capsys):
         )
     assert main(["merge", *map(str, sorted(tmp_path.iterdir())), "-o", str(tmp_path)]) == 2
     assert "emulated sm_80, but" in capsys.readouterr().err
+
+
+def test_merged_shards_add_up_their_expected_failures(tmp_path):
+    for number in (1, 2):
+        (tmp_path / str(number)).mkdir()
+        shard = run(failure(length=number), shard=f"{number}/2", expected_failures=1)
+        save_results(shard, tmp_path / str(number))
+    main(["merge", *map(str, sorted(tmp_path.iterdir())), "-o", str(tmp_path)])
+    assert load_results(tmp_path).run["expected_failures"] == 2
+    assert "No unexpected failures" in (tmp_path / "summary.md").read_text()
 
 
 def test_missing_results_are_one_line_and_status_2(tmp_path):

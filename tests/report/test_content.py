@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from bigtensor._causes import stray_access
 from bigtensor._declare.timing_options import TimingOptions
 from bigtensor._records import Finding
 from bigtensor._report.accuracy import EXACT_ROW, TOP, accuracy
@@ -95,6 +96,14 @@ def test_guesses_from_value_patterns_give_way_to_a_failure_on_plain_values():
     assert len(failure_groups(patterned)) == 2
     (group,) = failure_groups([*patterned, wrong(9, "uniform")])
     assert (group.finding.cause, len(group.cases)) == ("uniform", 3)
+
+
+def test_one_wrap_that_lands_in_different_places_is_one_cause():
+    def stray(length, index):
+        return failure(length=length, findings=[Finding("stray_write", "", stray_access(index))])
+
+    groups = failure_groups([stray(3, -(2**31)), stray(4, -(2**31) + 586), stray(5, 5)])
+    assert [len(group.cases) for group in groups] == [2, 1]
 
 
 def test_the_picture_covers_the_wrong_cells():

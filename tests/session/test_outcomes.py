@@ -32,6 +32,7 @@ def test_one_cause_is_shown_once_and_each_replay_reproduces_it(pytester, run_sui
     assert ran.result.parseoutcomes()["failed"] == count > 10
     assert ran.output.count("\nFAILED ") <= 4
     assert "more cases repeat the causes above" in ran.output
+    assert "--full-trace" not in ran.output
     for label in ("edge", "explore", "launch_limits", "rerun"):
         (again,) = run_suite(*shlex.split(failed[label]["replay"])[1:]).cases
         assert (again["dims"], again["findings"]) == (

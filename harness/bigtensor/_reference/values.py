@@ -144,6 +144,10 @@ class Arithmetic:
         simple = len(args) <= 2 and set(kwargs) <= {"axis", "keepdims"}
         if plain and simple and name in FOLDS:
             return self._fold(name, *args, **kwargs)
+        is_spread = name in ("var", "std") and set(kwargs) <= {"axis", "keepdims", "ddof"}
+        if plain and is_spread and len(args) <= 2:
+            variance = self._variance(*args, **kwargs)
+            return variance if name == "var" else self.map(np.sqrt, variance)
         if name == "sum" and simple and getattr(args[0], "dtype", None) == np.bool_:
             # CuPy takes seconds to compile each of its own integer reductions.
             ones = self.map(np.multiply, args[0], 1.0)
@@ -174,6 +178,14 @@ class Arithmetic:
         if name == "mean":
             return self.map(np.divide, result, prod(data.shape[one] for one in axes))
         return result
+
+    def _variance(
+        self, data: Array, axis: Any = None, keepdims: bool = False, ddof: float = 0
+    ) -> Array:
+        """From the engine's own sums, since CuPy's variance is many times slower."""
+        centred = self.map(np.subtract, data, self._fold("mean", data, axis, keepdims=True))
+        squares = self._fold("sum", self.map(np.multiply, centred, centred), axis, keepdims)
+        return self.map(np.divide, squares, float(max(data.size // squares.size - ddof, 0)))
 
 
 def terms_behind(argument: Any) -> int:

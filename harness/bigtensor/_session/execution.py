@@ -181,6 +181,9 @@ class Execution:
         if planned and call.excinfo and isinstance(call.excinfo.value, pytest.FixtureLookupError):
             names = planned.space.attachment.supplied_names()
             report.longrepr = f"{unknown('argument or fixture', call.excinfo.value.argname, names)}"
+        traceback = getattr(report.longrepr, "reprtraceback", None)
+        if planned and traceback and traceback.style == "value":
+            traceback.extraline = None  # pytest's advice to reveal the harness's frames
         if call.when == "call" and _RECORD in item.stash:
             vars(report)["bigtensor"] = {
                 "case": asdict(item.stash[_RECORD]),

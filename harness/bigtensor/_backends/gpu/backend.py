@@ -76,6 +76,8 @@ class GpuBackend(Backend):
             self.poisoned = True
             kind, cause = _FAULTS.get(sticky.status, _FAULTS[719])
             return KernelFault(Finding(kind, f"the GPU stopped with {sticky}", cause))
+        if isinstance(error, TooLarge):
+            return error
         if isinstance(error, MemoryError) or "out of memory" in str(error).lower():
             return TooLarge(f"the GPU ran out of memory: {str(error).partition('. ')[0]}")
         return error
