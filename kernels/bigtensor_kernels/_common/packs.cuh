@@ -9,8 +9,9 @@ constexpr int PACK_BYTES = 16;
 template <class T>
 constexpr int PACK_WIDTH = PACK_BYTES / sizeof(T);
 
-// Whether data will be read again. What is read once is marked to leave the caches first.
-enum class Reuse { once, again };
+// Whether loaded data is marked to leave the caches first. On an H100 that helps a little where a
+// kernel only reads, and costs up to 6% where it also writes a big tensor.
+enum class Evict { normally, first };
 
 // How an element type sits in a 32-bit word.
 template <class T>
@@ -95,7 +96,7 @@ __device__ __forceinline__ int bytes_past(const void* pointer, int boundary_byte
     return static_cast<int>(reinterpret_cast<unsigned long long>(pointer) & (boundary_bytes - 1));
 }
 
-template <int N, Reuse REUSE, class T>
+template <int N, Evict EVICT = Evict::normally, class T>
 __device__ __forceinline__ Pack<T, N> load_aligned(const T* source) {
     Pack<T, N> pack;
     if constexpr (N == 1) {
@@ -104,13 +105,13 @@ __device__ __forceinline__ Pack<T, N> load_aligned(const T* source) {
         const uint4* chunks = reinterpret_cast<const uint4*>(source);
 #pragma unroll
         for (int i = 0; i < N / PACK_WIDTH<T>; ++i) {
-            pack.set_chunk(i, REUSE == Reuse::once ? __ldcs(chunks + i) : __ldca(chunks + i));
+            pack.set_chunk(i, EVICT == Evict::first ? __ldcs(chunks + i) : __ldca(chunks + i));
         }
     }
     return pack;
 }
 
-template <int N, Reuse REUSE, class T>
+template <int N, class T>
 __device__ __forceinline__ Pack<T, N> load_anywhere(const T* source) {
     if constexpr (N > 1) {
         if (bytes_past(source, PACK_BYTES) != 0) {
@@ -127,7 +128,7 @@ __device__ __forceinline__ Pack<T, N> load_anywhere(const T* source) {
             return pack;
         }
     }
-    return load_aligned<N, REUSE>(source);
+    return load_aligned<N>(source);
 }
 
 template <int N, class T>

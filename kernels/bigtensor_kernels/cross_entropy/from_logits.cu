@@ -21,7 +21,7 @@ __global__ void __launch_bounds__(MAX_BLOCK_THREADS)
     const Index offset = row * vocab;
     const int length = exists ? static_cast<int>(vocab) : 0;
 
-    const Summary summary = summarise<SMOOTHED, Reuse::again>(
+    const Summary summary = summarise<SMOOTHED>(
         logits + offset, weights, options.counts(target) ? length : 0, stash);
 
     const bool has_loss = exists && lane() == 0;
@@ -43,7 +43,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
                                   Index rows, Index vocab, Index pieces, int piece_cols) {
     const Piece piece = team_piece(rows, vocab, pieces, piece_cols);
     const Index offset = piece.row * vocab + piece.first;
-    const Summary summary = summarise<SMOOTHED, Reuse::once>(
+    const Summary summary = summarise<SMOOTHED>(
         logits + offset, weights ? weights + piece.first : nullptr, piece.length, Stash{});
     if (piece.exists && lane() == 0) {
         float* slot = summaries + team_in_grid();

@@ -52,8 +52,7 @@ __global__ void __launch_bounds__(THREADS)
         dlogits, piece.length,
         [&](auto width, int col) {
             constexpr int N = decltype(width)::value;
-            return Operands<T, N>{load_aligned<N, Reuse::once>(dlogits + col),
-                                  load_anywhere<N, Reuse::once>(probs + col)};
+            return Operands<T, N>{load_aligned<N>(dlogits + col), load_anywhere<N>(probs + col)};
         },
         [&](auto width, int col, const auto& operands) {
             constexpr int N = decltype(width)::value;

@@ -47,19 +47,15 @@ struct Stash {
 };
 
 // The first pass: an online log-sum-exp, which rescales the running total as the peak rises.
-// REUSE applies to the logits that are not stashed. Every thread of the block must call it.
-template <bool SMOOTHED, Reuse REUSE, class T>
+// Every thread of the block must call it.
+template <bool SMOOTHED, class T>
 __device__ __forceinline__ Summary summarise(const T* logits, const float* weights, int length,
                                              Stash stash) {
     ExpSum own{-infinity(), 0.0f};
     float weighted_logits = 0.0f;
     sweep<4>(
         logits, length,
-        [&](auto width, int col) {
-            constexpr int N = decltype(width)::value;
-            return col < stash.cols ? load_aligned<N, Reuse::once>(logits + col)
-                                    : load_aligned<N, REUSE>(logits + col);
-        },
+        [&](auto width, int col) { return load_aligned<decltype(width)::value>(logits + col); },
         [&](auto width, int col, auto z) {
             constexpr int N = decltype(width)::value;
             if constexpr (N > 1) {
@@ -147,7 +143,7 @@ __device__ __forceinline__ void write_gradient(const T* logits, T* grad, Index f
                     return z;
                 }
             }
-            return load_aligned<N, Reuse::once>(logits + col);
+            return load_aligned<N>(logits + col);
         },
         [&](auto width, int col, auto z) {
             constexpr int N = decltype(width)::value;

@@ -43,9 +43,9 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
             Operands<T, N, ROWS> operands;
 #pragma unroll
             for (int r = 0; r < ROWS; ++r) {
-                operands.w[r] = load_aligned<N, Reuse::once>(weights[r] + col);
+                operands.w[r] = load_aligned<N, Evict::first>(weights[r] + col);
             }
-            operands.x = load_anywhere<N, Reuse::again>(x + col);
+            operands.x = load_anywhere<N>(x + col);
             return operands;
         },
         [&](auto width, int, const auto& operands) {

@@ -18,7 +18,7 @@ __device__ __forceinline__ float lane_reduce(const T* source, int length) {
     sweep<IN_FLIGHT>(
         source, length,
         [&](auto width, int col) {
-            return load_aligned<decltype(width)::value, Reuse::once>(source + col);
+            return load_aligned<decltype(width)::value, Evict::first>(source + col);
         },
         [&](auto, int, auto pack) { result = Op::combine(result, pack_reduce<Op>(pack)); });
     return result;

@@ -38,7 +38,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
     sweep<4>(
         source, piece.length,
         [&](auto width, int col) {
-            return load_aligned<decltype(width)::value, Reuse::once>(source + col);
+            return load_aligned<decltype(width)::value, Evict::first>(source + col);
         },
         [&](auto width, int, auto pack) {
 #pragma unroll

@@ -24,8 +24,8 @@ __global__ void __launch_bounds__(MAX_BLOCK_THREADS)
 #pragma unroll
     for (int p = 0; p < PACKS; ++p) {
         if (column(p) < piece.length) {
-            probs[p] = load_aligned<N, Reuse::once>(y + column(p));
-            upstream[p] = load_aligned<N, Reuse::once>(dy + column(p));
+            probs[p] = load_aligned<N>(y + column(p));
+            upstream[p] = load_aligned<N>(dy + column(p));
         }
     }
 

@@ -34,8 +34,8 @@ __device__ __forceinline__ void softmax_piece(const T* x, const Mask* mask, T* y
 #pragma unroll
     for (int p = 0; p < PACKS; ++p) {
         const int col = column(p) < place.length ? column(p) : 0;
-        const auto scores = load_aligned<N, Reuse::once>(x + col);
-        const auto masks = load_aligned<N, Reuse::again>(mask + col);
+        const auto scores = load_aligned<N>(x + col);
+        const auto masks = load_aligned<N>(mask + col);
 #pragma unroll
         for (int i = 0; i < N; ++i) z[p][i] = scores[i] + masks[i];
     }
