@@ -120,3 +120,9 @@ def test_malformed_ptx_gets_a_clear_error(ptx, problem):
     with pytest.raises(UsageError, match="malformed PTX") as raised:
         Kernel(ptx, "k")
     assert problem in str(raised.value)
+
+
+def test_a_blocks_repr_leaves_out_its_successors():
+    entry = Kernel(ptx_with("bar.sync 0;"), "k").blocks[0]
+    assert entry.successors
+    assert repr(entry.successors[0]) not in repr(entry)
