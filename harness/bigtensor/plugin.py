@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -49,6 +50,19 @@ def pytest_configure(config: pytest.Config) -> None:
         config.option.maxschedchunk = 2  # else one xdist worker gets the whole covering set
     config.pluginmanager.register(_FirstRecord(config))
     config.pluginmanager.register(Workers(briefing))
+    _leave_no_empty_benchmark_folder(config)
+
+
+def _leave_no_empty_benchmark_folder(config: pytest.Config) -> None:
+    """pytest-benchmark, which is installed with this plugin, makes one in every run."""
+    folder = os.path.abspath(".benchmarks")
+
+    def remove_if_empty() -> None:
+        with suppress(OSError):
+            os.rmdir(folder)
+
+    if not os.path.exists(folder):
+        config.add_cleanup(remove_if_empty)
 
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)

@@ -16,5 +16,11 @@ def test_it_imports_nothing_heavy_and_writes_no_file(pytester, monkeypatch):
     )
     result = pytester.runpytest_subprocess("-p", "bigtensor.plugin", "-p", "no:cacheprovider")
     result.assert_outcomes(passed=1)
-    files = {path.name for path in pytester.path.rglob("*") if path.is_file()}
-    assert files == {"test_other.py", "stdout", "stderr"}
+    left = {path.name for path in pytester.path.rglob("*") if "runpytest" not in path.name}
+    assert left == {"test_other.py", "stdout", "stderr"}
+
+
+def test_a_benchmark_folder_that_was_there_stays(pytester):
+    folder = pytester.mkdir(".benchmarks")
+    pytester.runpytest_subprocess("-p", "bigtensor.plugin")
+    assert folder.is_dir()
