@@ -22,6 +22,8 @@ Timing = dict[str, Any]
 WITHIN_NOISE = 0.98
 # The fastest time per element over the slowest.
 FLAT = 0.8
+# Below this, the timing's own preparations have left the cache cold.
+WARM_GAIN = 1.2
 
 
 class Target(NamedTuple):
@@ -91,6 +93,7 @@ def study_targets(run: Run) -> Iterator[Target]:
     yield Target("softmax-mask V2", "speed over V1", 1 / 1.03, within("V1 against V2", "v2", "v1"))
     fusing = within("fully connected fusion", "default", "unfused")
     yield Target("fully connected (10, 784)", "speed over unfused", 2.0, fusing)
+    yield Target("warm L2", "speed over cold", WARM_GAIN, within("L2 cache", "warm", "cold"))
 
     by_hand = run.find(study="verification", label="torch by hand")
     ours = by_hand and run.find(study="verification", label="bigtensor", dims=by_hand["dims"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from math import prod
 from statistics import median, quantiles
 from typing import Any, NamedTuple
@@ -88,10 +89,13 @@ def _time(trial: Trial, problem: Problem, benchmark: Any, cold_cache: bool) -> M
     subject, backend, source = trial.subject, trial.backend, trial.source(problem)
     assert isinstance(backend, GpuBackend)
     copy_rate, stopwatch = copy_bytes_per_second(backend), Stopwatch(backend, cold_cache)
-    with trial.started(source, Choices(), subject.allocates_outputs) as run:
+    started = partial(trial.started, source, Choices(), subject.allocates_outputs)
+    # The first start frees what it must. The wait flushes L2, and the second puts the inputs back.
+    with started():
+        is_quiet = wait_for_quiet_memory(backend)
+    with started() as run:
         assert isinstance(run, GpuRun)
         run.guards_workspace = False
-        is_quiet = wait_for_quiet_memory(backend)
         times = timed_rounds(benchmark, lambda: stopwatch(lambda: subject.invoke(run, source)))
         return Measurement(times, copy_rate, backend.card.clocks(), is_quiet)
 
