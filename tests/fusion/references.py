@@ -103,8 +103,12 @@ REFERENCES = [
 ]
 
 
+def plain_inputs(shape):
+    rng = np.random.default_rng(0)
+    return rng.normal(size=shape), rng.normal(size=shape), rng.integers(0, shape[1], shape[0])
+
+
 def evaluate(reference, engine, shape, **noise):
-    rng, arithmetic = np.random.default_rng(0), Arithmetic(engine, **noise)
-    inputs = rng.normal(size=shape), rng.normal(size=shape), rng.integers(0, shape[1], shape[0])
-    results = reference(*arithmetic.wrap(inputs))
+    arithmetic = Arithmetic(engine, **noise)
+    results = reference(*arithmetic.wrap(plain_inputs(shape)))
     return [engine.to_host(arithmetic.unwrap(result)) for result in results]

@@ -6,7 +6,7 @@ import weakref
 import numpy as np
 import pytest
 from emulated_engine import EmulatedEngine
-from references import REFERENCES, evaluate, layer_norm, softmax, spreads, ties
+from references import REFERENCES, evaluate, layer_norm, plain_inputs, softmax, spreads, ties
 
 from bigtensor._backends.gpu.fusion.layout import lay_out
 from bigtensor._backends.gpu.fusion.operators import DTYPES, OPERATORS
@@ -72,9 +72,8 @@ def test_references(engine, reference):
 @pytest.mark.parametrize("shape", [(5, 7), (1, 3)])
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # one row leaves no degree of freedom
 def test_variances_are_numpys(engine, shape):
-    rng = np.random.default_rng(0)
-    plain = rng.normal(size=shape), rng.normal(size=shape), rng.integers(0, shape[1], shape[0])
-    for got, expected in zip(evaluate(spreads, engine, shape), spreads(*plain), strict=True):
+    by_numpy = spreads(*plain_inputs(shape))
+    for got, expected in zip(evaluate(spreads, engine, shape), by_numpy, strict=True):
         np.testing.assert_allclose(got, expected, rtol=1e-12, strict=True)
 
 
