@@ -149,19 +149,38 @@ def test_the_wait_for_a_quiet_card_ends():
     assert not gauge.wait_until_quiet()
 
 
-def test_targets_are_ratios_within_the_run(root, tmp_path):
-    def fusion(label, microseconds):
-        names = {"study": "fully connected fusion", "label": label, "dims": {"outputs": 10}}
-        return {"stats": {"median": microseconds / 1e6}, "extra_info": names}
+@pytest.fixture
+def targets_of(root, tmp_path):
+    """The printed rows and the exit status, for a run of one study with these times by label."""
 
-    run = {"machine_info": {}, "benchmarks": [fusion("default", 4), fusion("unfused", 10)]}
-    (tmp_path / "run.json").write_text(json.dumps(run))
-    command = [sys.executable, root / "benchmarks/targets.py", tmp_path / "run.json"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    rows = [[cell.strip() for cell in line.split("|")[2:-1]] for line in done.stdout.splitlines()]
+    def run(study, **microseconds):
+        names = {"study": study, "dims": {"outputs": 10}}
+        timings = [
+            {"stats": {"median": time / 1e6}, "extra_info": {**names, "label": label}}
+            for label, time in microseconds.items()
+        ]
+        (tmp_path / "run.json").write_text(json.dumps({"machine_info": {}, "benchmarks": timings}))
+        command = [sys.executable, root / "benchmarks/targets.py", tmp_path / "run.json"]
+        done = subprocess.run(command, capture_output=True, text=True)
+        lines = done.stdout.splitlines()
+        return [[cell.strip() for cell in line.split("|")[2:-1]] for line in lines], done.returncode
+
+    return run
+
+
+def test_targets_are_ratios_within_the_run(targets_of):
+    rows, status = targets_of("fully connected fusion", default=4, unfused=10)
     assert ["speed over unfused", "2.00", "2.500", "met"] in rows
     assert ["speed over Liger", "1.35", "-", "not measured"] in rows
-    assert done.returncode == 1
+    assert status == 1
+
+
+@pytest.mark.parametrize(
+    ("warm", "gain", "verdict"), [(8, "1.375", "met"), (11, "1.000", "MISSED")]
+)
+def test_a_warm_cache_must_be_faster_than_a_cold_one(warm, gain, verdict, targets_of):
+    rows, _ = targets_of("L2 cache", warm=warm, cold=11)
+    assert ["speed over cold", "1.20", gain, verdict] in rows
 
 
 @pytest.mark.gpu
