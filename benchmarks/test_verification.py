@@ -11,7 +11,7 @@ from tests.one_case import trial_of
 
 pytestmark = pytest.mark.benchmark(group="verification, wall clock")
 
-ROUNDS = {"rounds": 3, "warmup_rounds": 1}
+ROUNDS = {"rounds": 9, "warmup_rounds": 1}
 STUDY = "verification"
 
 

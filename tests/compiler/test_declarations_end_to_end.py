@@ -7,6 +7,7 @@ import pytest
 
 import bigtensor as bt
 from bigtensor._errors import UsageError
+from bigtensor._reference.host_engine import HostEngine
 from bigtensor_kernels.reduce import operations as shipped
 from tests.one_case import kinds, planned, run_case
 
@@ -68,6 +69,22 @@ def test_finish_and_scale():
 def test_a_saturated_reference_is_warned_of():
     (warning,) = run_case(summing(squashed(1.0), True), rows=70, cols=50).warnings
     assert warning == "y: the reference is nearly constant"
+
+
+def test_nothing_is_read_back_until_every_tile_is_queued(monkeypatch):
+    """On a GPU, each read would leave the device idle while the host prepared the next tile."""
+    calls = []
+
+    def record(name):
+        method = getattr(HostEngine, name)
+        monkeypatch.setattr(HostEngine, name, lambda *args: calls.append(name) or method(*args))
+
+    for name in ("compare", "collect", "to_host"):
+        record(name)
+    monkeypatch.setattr(HostEngine, "window_elements", 16)
+    test = identity.test()(lambda x, y, n: copy(x, y, n, 0, 1, grid=1, block=32))
+    assert run_case(test, n=64).verdict == "verified"
+    assert calls[:5] == ["compare"] * 4 + ["collect"]
 
 
 def test_a_shipped_operation_takes_another_kernel():

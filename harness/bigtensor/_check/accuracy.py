@@ -28,6 +28,7 @@ _COMFORTABLE_SHARE = 0.6
 _PROBE_TILE_ELEMENTS = 2**13
 _PROBE_TILES = 8
 _PROBE_ELEMENTS = 2**17
+_SAMPLE_ELEMENTS = 4096
 
 
 @dataclass
@@ -88,16 +89,17 @@ class AccuracyCheck:
     def _check_group(self, group: OutputGroup) -> None:
         """All tiles are queued before any result is read, so the device is never left waiting."""
         arithmetic, started, parts = Arithmetic(self._engine), [], []
+        samples: dict[str, Array] = {}
         for tile_parts in self._tiles(group):
             expected = group.evaluate(tile_parts[0].tile, arithmetic)
             for part in tile_parts:
                 allowance = self._allowance(group, part.name)
                 started.append(self._compare(part, expected[part.name], None, allowance))
                 parts.append(part)
-            if len(parts) == len(tile_parts):
-                self._warn_if_constant(expected)
+            samples = samples or _samples_of(expected)
             del expected
         tallies = list(zip(parts, self._engine.collect(started), strict=True))
+        self._warn_if_constant(samples)
         for name in group.names:
             own = [(part, tally) for part, tally in tallies if part.name == name]
             if own:
@@ -231,13 +233,18 @@ class AccuracyCheck:
         flat = flat_index(part.box, in_box, tensor.shape)
         mismatch.add(tally, np.atleast_1d(flat), got_bits, expected.reshape(-1)[first].item())
 
-    def _warn_if_constant(self, expected: Mapping[str, Array]) -> None:
-        for name, values in expected.items():
-            sample = self._engine.to_host(values.reshape(-1)[:4096])
+    def _warn_if_constant(self, samples: Mapping[str, Array]) -> None:
+        for name, values in samples.items():
+            sample = self._engine.to_host(values)
             if sample.size >= 16 and sample.dtype.kind == "f" and np.isfinite(sample).all():
                 sizes = np.abs(sample)
                 if np.ptp(sizes) < 1e-6 * sizes.max():
                     self._result.warnings.append(f"{name}: the reference is nearly constant")
+
+
+def _samples_of(expected: Mapping[str, Array]) -> dict[str, Array]:
+    """Copies, since a view would keep its whole tile alive."""
+    return {name: tile.reshape(-1)[:_SAMPLE_ELEMENTS].copy() for name, tile in expected.items()}
 
 
 def _size(box: Box) -> int:
