@@ -86,6 +86,11 @@ def format_count(count: int) -> str:
     return str(count)
 
 
+def plural(count: int, noun: str) -> str:
+    ending = "es" if noun.endswith("ch") else "s"
+    return f"{count:,} {noun}{ending * (count != 1)}"
+
+
 def format_bytes(count: int) -> str:
     return f"{count / 2**30:.1f} GiB" if count >= 2**28 else f"{count / 2**20:.1f} MiB"
 

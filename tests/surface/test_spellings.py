@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from bigtensor._dtypes import as_dtype
 from bigtensor._errors import UsageError
-from bigtensor._sizes import parse_shape, parse_size
+from bigtensor._sizes import parse_shape, parse_size, plural
 
 
 @pytest.mark.parametrize(
@@ -80,3 +80,11 @@ class TorchHalf:
 )
 def test_dtypes(name, spellings):
     assert {as_dtype(spelling).name for spelling in spellings} == {name}
+
+
+@pytest.mark.parametrize(
+    ("count", "noun", "words"),
+    [(0, "case", "0 cases"), (1, "launch", "1 launch"), (1200, "launch", "1,200 launches")],
+)
+def test_counts_agree_with_their_nouns(count, noun, words):
+    assert plural(count, noun) == words

@@ -10,7 +10,7 @@ from .._declare.specs import TensorSpec
 from .._launch.devices import MAX_GRID
 from .._records import Finding, Kind
 from .._reference.source import Source
-from .._sizes import format_dims
+from .._sizes import format_dims, plural
 from .._tensor import Tensor
 
 _BY_PATTERN = {
@@ -98,12 +98,13 @@ def damage_finding(damage: Damage, source: Source) -> Finding:
     if damage.where == "input":
         spec = source.op.inputs[name]
         element = element_name(name, spec, spec.shape(source.problem.dims), first)
-        message = f"input {name} was modified in {count} elements, the first {element}"
+        message = f"input {name} was modified in {plural(count, 'element')}, the first {element}"
         cause = _causes.MODIFIED_INPUT
         return Finding(
             "modified_input", message, cause, tensor=name, first_index=first, count=count
         )
     place = "between the rows of" if damage.where == "gap" else "before" if first < 0 else "past"
-    message = f"{count} elements were written {place} {name}, the first at {name}[{first}]"
+    written = f"{plural(count, 'element')} {'was' if count == 1 else 'were'} written"
+    message = f"{written} {place} {name}, the first at {name}[{first}]"
     cause = _causes.WRITTEN_GAP if damage.where == "gap" else _causes.stray_access(first)
     return Finding("stray_write", message, cause, tensor=name, first_index=first, count=count)

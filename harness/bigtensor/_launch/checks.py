@@ -11,7 +11,7 @@ import numpy as np
 from .._dtypes import BFLOAT16, C_NAMES, as_dtype, is_float
 from .._errors import KernelFault
 from .._records import Finding, Kind
-from .._sizes import format_count
+from .._sizes import format_count, plural
 from .._tensor import Address, Tensor
 from .devices import MAX_BLOCK, MAX_GRID, MAX_THREADS, REGISTERS_PER_SM, Device
 from .program import Argument, Launch, Parameter, Program
@@ -25,8 +25,8 @@ def _fault(kind: Kind, program: Program, message: str, cause: str | None = None)
 def pack_arguments(program: Program, values: Sequence[object]) -> tuple[Argument, ...]:
     if len(values) != len(program.parameters):
         types = ", ".join(map(_spelling, program.parameters))
-        counts = f"takes {len(program.parameters)} arguments ({types}) but was given {len(values)}"
-        raise _fault("argument", program, counts)
+        takes = plural(len(program.parameters), "argument")
+        raise _fault("argument", program, f"takes {takes} ({types}) but was given {len(values)}")
     packed = []
     for position, (parameter, value) in enumerate(zip(program.parameters, values, strict=True), 1):
         try:

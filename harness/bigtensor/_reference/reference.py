@@ -8,7 +8,7 @@ import numpy as np
 
 from .._declare.binding import wanted
 from .._errors import UsageError
-from .._sizes import format_dims
+from .._sizes import format_dims, plural
 from .engine import Array
 from .kahan import KahanSum
 from .passes import Passes
@@ -145,9 +145,8 @@ class OutputGroup:
         if not isinstance(result, Mapping):
             listed = list(result) if isinstance(result, tuple | list) else [result]
             if len(listed) != len(outputs):
-                raise UsageError(
-                    f"{role} returned {len(listed)} values for the outputs {', '.join(outputs)}"
-                )
+                count = plural(len(listed), "value")
+                raise UsageError(f"{role} returned {count} for the outputs {', '.join(outputs)}")
             result = dict(zip(outputs, listed, strict=True))
         named = {}
         for name in self.names:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from .._plan.boundaries import BOUNDARIES
 from .._records import CaseRecord
+from .._sizes import plural
 from .changes import Changes
 from .codec import decode
 from .digest import coverage, failure_groups
@@ -16,7 +17,7 @@ from .failure import case_summary, failure_text
 from .performance import comparisons, timed_only
 from .results import Results, RunFacts
 from .terminal import PROBE_CAVEAT
-from .wording import MARKS, STATES, headline, machine, microseconds, plural
+from .wording import MARKS, STATES, headline, machine, microseconds
 
 # GitHub drops a summary of more than 1 MiB.
 _MOST_FAILURES = 20

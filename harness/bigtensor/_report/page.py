@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .._plan.boundaries import BOUNDARIES
 from .._records import VERDICTS, CaseRecord
-from .._sizes import format_bytes, format_count, format_dims
+from .._sizes import format_bytes, format_count, format_dims, plural
 from . import accuracy, wording
 from .changes import NOTABLE_CHANGE, Changes, Trend
 from .codec import decode
@@ -71,7 +71,7 @@ def _environment() -> Environment:
     filters = (
         *(case_summary, envelope_text, location, format_bytes, format_count, format_dims),
         *(wording.allowance_share, wording.duration, wording.full_name, wording.microseconds),
-        *(wording.moment, wording.plural, picture_path, sparkline),
+        *(wording.moment, plural, picture_path, sparkline),
     )
     environment.filters |= {function.__name__: function for function in filters}
     environment.filters["percent"] = lambda share, digits=0: f"{share:.{digits}%}"

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .._records import VERDICTS, CaseRecord
+from .._sizes import plural
 from .codec import Malformed, decode, encode
 from .files import compact_json, read_document, write_atomically
 from .health import Health, health_lines
@@ -57,8 +58,8 @@ class RunFacts:
     health: dict[str, Health] = field(default_factory=dict)
 
     def remarks(self) -> list[str]:
-        left_out = [f"left out: {count:,} {reason}" for reason, count in self.left_out.items()]
-        reused = [f"resumed: {self.reused:,} results are from the journal"] * bool(self.reused)
+        left_out = [f"left out ({count:,}): {reason}" for reason, count in self.left_out.items()]
+        reused = [f"resumed: {plural(self.reused, 'result')} from the journal"] * bool(self.reused)
         return [*self.notes, *left_out, *reused, *health_lines(self.health)]
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from .._plan.boundaries import BOUNDARIES
 from .._records import VERDICTS, CaseRecord
+from .._sizes import plural
 from .digest import by_test, coverage, failure_groups
 from .failure import case_summary, envelope_text, location
-from .wording import plural
 
 CELL_WORDS = {"failed": "FAILED", "not_reached": "not reached", "not_run": "-"}
 PROBE_CAVEAT = (
@@ -41,7 +41,7 @@ def summary_lines(records: Sequence[CaseRecord]) -> Iterator[str]:
     yield ", ".join(f"{counts[verdict]} {verdict.replace('_', ' ')}" for verdict in VERDICTS)
     compared = sum(r.elements_compared for r in records if r.verdict == "verified")
     if compared:
-        yield f"{compared:,} output elements compared in the verified cases"
+        yield f"{plural(compared, 'output element')} compared in the verified cases"
     if counts["probed"]:
         yield PROBE_CAVEAT
     if blind := sum(r.verdict == "probed" and not r.elements_compared for r in records):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from .._records import CaseRecord
+from .._sizes import plural
 from .results import RunFacts
 
 # Each state has a mark of its own, so that none is told by colour alone.
@@ -71,10 +72,6 @@ def machine(facts: RunFacts) -> str:
 
 def full_name(case: CaseRecord) -> str:
     return f"{case.test}[{case.variant}]" if case.variant else case.test
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def microseconds(value: float) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 from .._backends.base import Choices, TooLarge
 from .._inputs.problem import Problem
 from .._records import Finding, Outcome
+from .._sizes import plural
 from .trial import Trial, combine
 
 _ROUNDS = 5
@@ -36,7 +37,7 @@ def repeat(run: Callable[[], Outcome], held_bytes: Callable[[], dict[str, int]])
             outcomes.append(run())
             if outcomes[-1].findings and len(outcomes) > 1:
                 first = outcomes[-1].findings[0]
-                first.message += f", after {len(outcomes) - 1} launches that passed"
+                first.message += f", after {plural(len(outcomes) - 1, 'launch')} that passed"
                 first.cause = "a race, or state that one launch leaves for the next"
             if outcomes[-1].verdict != "verified":
                 return combine(outcomes)

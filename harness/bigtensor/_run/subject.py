@@ -17,6 +17,7 @@ from .._launch.target import as_tensor, launching_on
 from .._plan.space import ShapeSpace
 from .._records import Finding
 from .._reference.source import Source
+from .._sizes import plural
 from .._tensor import Tensor
 
 
@@ -115,7 +116,8 @@ class Subject:
         for names in (list(self.op.outputs), unnamed, [n for n in unnamed if n not in held]):
             if len(names) == len(values):
                 return dict(zip(names, values, strict=True))
-        raise UsageError(f"the test returned {len(values)} values for {', '.join(unnamed)}")
+        count = plural(len(values), "value")
+        raise UsageError(f"the test returned {count} for {', '.join(unnamed)}")
 
     def _checked(self, name: str, value: Any, problem: Problem) -> Tensor:
         spec = self.op.outputs[name]

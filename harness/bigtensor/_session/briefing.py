@@ -12,6 +12,7 @@ from .._errors import UsageError
 from .._report.codec import decode, encode
 from .._report.failing import Failing, load_failing
 from .._report.journal import Saved, read_journal
+from .._sizes import plural
 from .settings import Settings
 
 
@@ -53,7 +54,7 @@ def _decide(settings: Settings) -> Briefing:
     if settings.resume and briefing.saved.seed is None:
         briefing.notes.append(f"nothing to resume in {settings.report}, so every case was run")
     if count := briefing.saved.damaged_lines:
-        briefing.notes.append(f"journal: ignored {count} torn or damaged line{'s' * (count > 1)}")
+        briefing.notes.append(f"journal: ignored {plural(count, 'torn or damaged line')}")
     if not settings.is_seed_given and briefing.saved.seed is not None:
         briefing.seed = briefing.saved.seed
     elif not settings.is_seed_given and settings.is_nightly:

@@ -141,7 +141,7 @@ class Collection:
             )
 
     def _notes(self) -> list[str]:
-        notes = [f"deselected: {count} {reason}" for reason, count in (+self._left_out).items()]
+        notes = [f"deselected ({count}): {reason}" for reason, count in (+self._left_out).items()]
         return notes + ([self._sharing] if self._sharing else [])
 
     def pytest_report_collectionfinish(self) -> list[str]:
