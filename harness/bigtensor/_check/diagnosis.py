@@ -9,6 +9,7 @@ from .._backends.base import Damage
 from .._declare.specs import TensorSpec
 from .._launch.devices import MAX_GRID
 from .._records import Finding, Kind
+from .._reference.reference import LONG_SUM_TERMS
 from .._reference.source import Source
 from .._sizes import format_dims, plural
 from .._tensor import Tensor
@@ -23,6 +24,8 @@ _BY_PATTERN = {
     "tiny": "small values lost to an added epsilon, a clamp or a narrow intermediate",
     "masked": "a run of -inf gives (-inf) - (-inf); guard the running maximum",
 }
+_WRAP = "a size, offset or loop counter that overflows 32 bits"
+_LONG_SUM = "a total or a count that outgrows its accumulator's dtype"
 _NOT_ABOUT_SUMS = ("uniform", "large", "masked", "rising", "negative")
 _ROUNDING_ERROR = 2.0**-10
 _ROUNDING = (
@@ -66,8 +69,9 @@ def likely_cause(
         pattern = "uniform"  # an overflow leaves an infinity, a NaN or a zero
     if kind == "wrong_value" and pattern in _BY_PATTERN and pattern != "positive":
         return _BY_PATTERN[pattern]
-    if source.op.largest_count(problem.dims) >= _causes.NEAR_2_31:
-        return "a size, offset or loop counter that overflows 32 bits"
+    if (largest := source.op.largest_count(problem.dims)) >= _causes.NEAR_2_31:
+        is_long_sum = kind == "wrong_value" and largest > LONG_SUM_TERMS * tensor.size
+        return _WRAP + f", or {_LONG_SUM}" * is_long_sum
     if kind == "unwritten":
         everything = count == tensor.size
         return (

@@ -18,6 +18,8 @@ from .windows import Window, box_of, held_elements, window_count, windows
 
 _Corner = tuple[int, ...]
 
+LONG_SUM_TERMS = 2**12
+
 
 class OutputGroup:
     """Outputs that are cut along the same dims, and so can be computed together.
@@ -72,8 +74,8 @@ class OutputGroup:
     @property
     def is_long_sum(self) -> bool:
         """Whether each element of these outputs stands for very many input elements."""
-        op = self._source.op
-        return op.largest_count(self._sizes) > 2**12 * op.outputs[self.names[0]].count(self._sizes)
+        op, sizes = self._source.op, self._sizes
+        return op.largest_count(sizes) > LONG_SUM_TERMS * op.outputs[self.names[0]].count(sizes)
 
     def longest_sum(self, name: str) -> int:
         """The most terms behind one element of an output, among the tiles evaluated so far."""
