@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from functools import cache
 from statistics import median
+from typing import Any
 
 from ..._tensor import Address
 from .backend import GpuBackend
@@ -48,7 +49,7 @@ def copy_bytes_per_second(backend: GpuBackend) -> float:
     a low ceiling would flatter every kernel.
     """
     size = min(_COPY_BYTES, cupy.cuda.runtime.memGetInfo()[0] // 4) // 2**21 * 2**21
-    source, target = (cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0) for _ in range(2))
+    source, target = _outside_pool(size), _outside_pool(size)
     source.memset_async(0x5A, size)
     addresses = Address(target.ptr), Address(source.ptr)
     copies = (
@@ -73,6 +74,10 @@ def wait_for_quiet_memory(backend: GpuBackend) -> bool:
 @cache
 def _gauge(backend: GpuBackend) -> Gauge:
     size = 2 * backend.device.l2_bytes
-    source, target = (cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0) for _ in range(2))
+    source, target = _outside_pool(size), _outside_pool(size)
     stopwatch = Stopwatch(backend, cold_cache=False)
     return Gauge(lambda: stopwatch(lambda: target.copy_from_device_async(source, size)))
+
+
+def _outside_pool(size: int) -> Any:
+    return cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0)
