@@ -108,6 +108,17 @@ def test_softmax_takes_three_launches_and_an_unused_result_none(engine):
     assert len(engine.programs) == 3
 
 
+@pytest.mark.parametrize(("is_negated", "launches"), [(False, 1), (True, 2)])
+def test_a_broadcast_operand_is_stored_only_if_it_takes_work(engine, is_negated, launches):
+    floats, rows = np.float32([0.1, 0.2, 0.3]), np.arange(6.0).reshape(2, 3)
+    row = engine.widened(floats)
+    if is_negated:
+        row = engine.defer_cast(engine.defer(np.negative, [row]), np.dtype(np.float64))
+    got = engine.force(engine.defer(np.add, [rows, row]))
+    assert_close(got, rows - floats if is_negated else rows + floats)
+    assert len(engine.programs) == launches
+
+
 def test_sizes_and_constants_share_a_kernel_once_it_is_worth_compiling(engine):
     engine.compile_after_elements = 20
     for size in (7, 9, 11, 13):

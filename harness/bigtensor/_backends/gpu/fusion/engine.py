@@ -18,7 +18,7 @@ from ...._sizes import cdiv
 from .codegen import Structure, bytecode, interpreter, specialised
 from .graph import MOST_READS, MOST_STEPS, Constant, Fold, Node, is_pending, stored
 from .layout import MOST_ELEMENTS, Layout, Shape, lay_out
-from .operators import DTYPES, LETTERS, OPERATORS, Operator, resolve
+from .operators import DTYPES, LETTERS, OPERATORS, WIDEN, Operator, resolve
 from .trace import Trace
 
 _FOLDS: dict[np.ufunc, int] = {np.add: 0, np.maximum: 1, np.minimum: 2}
@@ -66,7 +66,7 @@ class FusingEngine(Engine):
         """A float32 array as float64, which kernels read at half the cost."""
         if not 0 < floats.size <= MOST_ELEMENTS:
             return floats.astype(np.float64)
-        return self._node(OPERATORS["to_f", "f"], [floats], floats.shape, DTYPES["f"])
+        return self._node(WIDEN, [floats], floats.shape, DTYPES["f"])
 
     def jitter(self, values: Array, relative: float, absolute: Array | None, key: int) -> Array:
         if not values.size:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...._dtypes import DType
 from ...._reference.engine import Array, Deferred
-from .operators import Operator
+from .operators import WIDEN, Operator
 
 # What one kernel's parameters have room for; skeleton.cuh has the same numbers.
 MOST_STEPS = 96
@@ -64,7 +64,7 @@ class Node(Deferred):
     def absorbs(self, operand: Any) -> bool:
         """Broadcast operands are stored, as fusing one would repeat its work for every copy."""
         return (
-            is_pending(operand)
+            takes_work(operand)
             and isinstance(operand.action, Operator)
             and (operand.size == self.size or isinstance(self.action, Fold))
         )
@@ -84,6 +84,15 @@ class Node(Deferred):
 
 def is_pending(operand: Any) -> bool:
     return isinstance(operand, Node) and operand.array is None
+
+
+def takes_work(operand: Any) -> bool:
+    """A pending node does, unless it only widens a real array, which reading one does anyway."""
+    return (
+        isinstance(operand, Node)
+        and operand.array is None
+        and (operand.action is not WIDEN or operand.depth > 1)
+    )
 
 
 def stored(operand: Any) -> Array:

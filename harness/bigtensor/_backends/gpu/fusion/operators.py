@@ -78,6 +78,7 @@ _ALL = [
     Operator("jitter", "fffi", "f", "jittered(a, b, c, d, index)"),
 ]
 OPERATORS = {(operator.name, operator.operands): operator for operator in _ALL}
+WIDEN = OPERATORS["to_f", "f"]
 
 _UFUNCS = {getattr(np, operator.name, None) for operator in _ALL}
 

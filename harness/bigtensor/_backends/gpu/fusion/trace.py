@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...._reference.engine import Array
-from .graph import Constant, Node
+from .graph import Constant, Node, is_pending, takes_work
 from .operators import Operator
 
 # An operator and the earlier steps that it takes, or "read" or "constant" and which one.
@@ -28,6 +28,8 @@ class Trace:
 
     def _force_inputs(self, node: Node, force: Callable[[Any], Array], seen: set[int]) -> None:
         for operand in node.operands:
+            if not takes_work(operand):
+                continue
             if not node.absorbs(operand):
                 force(operand)
             elif id(operand) not in seen:
@@ -46,5 +48,6 @@ class Trace:
         if isinstance(operand, Constant):
             self.constants.append(operand.word)
             return "constant", (len(self.constants) - 1,)
-        self.arrays.append(self._force(operand))
+        only_widens = is_pending(operand) and not takes_work(operand)
+        self.arrays.append(self._force(operand.operands[0] if only_widens else operand))
         return "read", (len(self.arrays) - 1,)
