@@ -98,6 +98,16 @@ class Run(Workspace):
     def settle(self, outputs: Sequence[Tensor]) -> None:
         """Waits for all work. Raises KernelFault if it faulted."""
 
+    def start_scans(self) -> None:
+        """Queues the work behind `unfinished_work` and `damage`, which must not be asked before.
+
+        The device does it while the host prepares the reference, and would otherwise be idle.
+        """
+
+    def unfinished_work(self) -> list[Finding]:
+        """Whether other streams were still writing the outputs when `settle` was called."""
+        return []
+
     def known_elements(self, tensor: Tensor) -> np.ndarray | None:
         """After a partial run, the flat indices whose values can be trusted. None means all."""
         return None

@@ -97,7 +97,9 @@ class Trial:
                 outcome.launches = _worth_keeping(run.launches)
                 outcome.findings += run.findings
             self.watch.expect(10 * self.watch.timeout_seconds, "checking", problem)
+            run.start_scans()
             self._check_outputs(run, source, outputs, outcome)
+            outcome.findings[:0] = run.unfinished_work()
             repeats = run.repeats_worth_making() if subject.attachment.deterministic else 0
             prints = {name: run.fingerprint(tensor) for name, tensor in outputs.items() if repeats}
             # Stray writes come first, as they usually explain the elements left unwritten.

@@ -34,6 +34,9 @@ class GpuRun(Run):
         self._source = source
         self._placed = [(place, slot, base) for place, slot in placed]
         self._workspaces: list[Any] = []
+        self._early: list[tuple[Tensor, Array]] = []
+        self._prints: list[tuple[Array, Array]] = []
+        self._scans = Scans(gpu)
         # While timing, workspace is handed out as it would be in production.
         self.guards_workspace = True
         for place, slot in placed:
@@ -116,13 +119,24 @@ class GpuRun(Run):
 
     def settle(self, outputs: Sequence[Tensor]) -> None:
         # Queued at once on the caller's stream, these see what the caller's next kernel would.
-        early = [self._start_fingerprint(tensor) for tensor in outputs]
+        self._early = [(tensor, self._start_fingerprint(tensor)) for tensor in outputs]
         cupy.cuda.runtime.deviceSynchronize()
-        late = [self._start_fingerprint(tensor) for tensor in outputs]
-        if any(a.item() != b.item() for a, b in zip(early, late, strict=True)):
-            message = "an output was still changing after the test function's stream had finished"
-            cause = "work was left on another stream; make the current stream wait for it"
-            self.findings.append(Finding("unfinished", message, cause))
+
+    def start_scans(self) -> None:
+        self._prints = [(early, self._start_fingerprint(tensor)) for tensor, early in self._early]
+        for place, slot, base in self._placed:
+            if place.is_input and not place.is_output:
+                self._scan_input(place)
+            first, size = base + slot.start, slot.stop - slot.start
+            self._scans.overwritten(place, "guard", first, slot.front - slot.start, 0)
+            self._scans.overwritten(place, "guard", first, size, slot.back - slot.start)
+
+    def unfinished_work(self) -> list[Finding]:
+        if all(early.item() == late.item() for early, late in self._prints):
+            return []
+        message = "an output was still changing after the test function's stream had finished"
+        cause = "work was left on another stream; make the current stream wait for it"
+        return [Finding("unfinished", message, cause)]
 
     def _start_fingerprint(self, tensor: Tensor) -> Array:
         bits, total = cupy.asarray(bits_of(tensor), order="C"), cupy.zeros((), np.uint64)
@@ -137,20 +151,14 @@ class GpuRun(Run):
         return cupy.asarray(bits_of(tensor[slices_of(box)]), order="C")
 
     def damage(self) -> list[Damage]:
-        scans = Scans(self._gpu)
         for place, slot, base in self._placed:
-            if place.is_input and not place.is_output:
-                self._scan_input(scans, place)
-            first, size = base + slot.start, slot.stop - slot.start
-            scans.overwritten(place, "guard", first, slot.front - slot.start, 0)
-            scans.overwritten(place, "guard", first, size, slot.back - slot.start)
             if not place.is_dense:
                 self._fill_pattern(self.tensors[place.name], place.guard)
-                scans.overwritten(place, "gap", first, 0, size)
-        return scans.collect()
+                self._scans.overwritten(place, "gap", base + slot.start, 0, slot.stop - slot.start)
+        return self._scans.collect()
 
-    def _scan_input(self, scans: Scans, place: Placement) -> None:
-        source, tensor = self._source, self.tensors[place.name]
+    def _scan_input(self, place: Placement) -> None:
+        scans, source, tensor = self._scans, self._source, self.tensors[place.name]
         if self._is_plain(place):
             scans.changed(place, tensor, source.recipes[place.name])
             return
@@ -162,3 +170,4 @@ class GpuRun(Run):
 
     def close(self) -> None:
         self._workspaces.clear()
+        self._early.clear()
