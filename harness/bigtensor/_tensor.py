@@ -34,7 +34,10 @@ class Storage(Protocol):
 
 
 def contiguous_strides(shape: Sequence[int]) -> tuple[int, ...]:
-    return tuple(prod(max(size, 1) for size in shape[axis + 1 :]) for axis in range(len(shape)))
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * (shape[axis] or 1)
+    return tuple(strides)
 
 
 class Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -248,4 +249,4 @@ def _samples_of(expected: Mapping[str, Array]) -> dict[str, Array]:
 
 
 def _size(box: Box) -> int:
-    return int(np.prod([len(span) for span in box], dtype=np.int64))
+    return prod(map(len, box))

@@ -3,6 +3,7 @@
 import ctypes
 import struct
 from collections.abc import Sequence
+from functools import cache
 from math import isfinite, prod
 from numbers import Integral, Real
 
@@ -49,15 +50,16 @@ def _spelling(parameter: Parameter) -> str:
 
 
 def _pack(parameter: Parameter, value: object) -> Argument:
-    if isinstance(value, ctypes.c_void_p):
-        value = Address(value.value or 0)
-    if value is None or isinstance(value, Tensor | Address):
+    """Every launch pays for this, so types are listed in tuples, which test faster than unions."""
+    if value is None or isinstance(value, (Tensor, Address)):
         return Argument(struct.pack("<Q", _pointer(parameter, value)))
+    if isinstance(value, ctypes.c_void_p):
+        return _pack(parameter, Address(value.value or 0))
     if parameter.is_pointer:
         raise TypeError(f"got {value!r}, not a tensor")
     if parameter.dtype is None:
-        data = bytes(value) if isinstance(value, ctypes.Structure | bytes) else None
-        data = value.tobytes() if isinstance(value, np.generic | np.ndarray) else data
+        data = bytes(value) if isinstance(value, (bytes, ctypes.Structure)) else None
+        data = value.tobytes() if isinstance(value, (np.generic, np.ndarray)) else data
         if data is None or len(data) != parameter.size_bytes:
             raise TypeError(f"got {value!r}; pass a ctypes or NumPy struct of that size")
         return Argument(data)
@@ -94,16 +96,20 @@ def _pack_float(dtype: str, value: object) -> Argument:
 
 def _pack_integer(parameter: Parameter, value: object) -> Argument:
     bits, dtype = parameter.size_bytes * 8, str(parameter.dtype)
-    if dtype.startswith("bits") and isinstance(value, float) and bits > 8:
+    if isinstance(value, float) and dtype.startswith("bits") and bits > 8:
         return _pack_float(f"float{bits}", value)  # newer compilers declare floats as .b32
-    if not isinstance(value, Integral):
+    if not isinstance(value, (int, Integral)):
         raise TypeError(f"got {value!r}")
     number = int(value)
-    low = -(2 ** (bits - 1)) if dtype.startswith(("int", "bits")) else 0
-    high = 1 if dtype == "bool" else 2 ** (bits - dtype.startswith("int")) - 1
-    if not low <= number <= high:
+    if number not in _integer_range(dtype, bits):
         raise OverflowError(f"{format_count(number)} does not fit")
-    return Argument((number % 2**bits).to_bytes(parameter.size_bytes, "little"), number)
+    return Argument(number.to_bytes(parameter.size_bytes, "little", signed=number < 0), number)
+
+
+@cache
+def _integer_range(dtype: str, bits: int) -> range:
+    low = -(2 ** (bits - 1)) if dtype.startswith(("int", "bits")) else 0
+    return range(low, 2 if dtype == "bool" else 2 ** (bits - dtype.startswith("int")))
 
 
 def check_limits(launch: Launch, device: Device, registers: int | None) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
+from typing import NamedTuple
 
 from .devices import MAX_THREADS
 
@@ -40,8 +41,7 @@ class Program:
     compiler_places_barriers: bool = False
 
 
-@dataclass(frozen=True)
-class Argument:
+class Argument(NamedTuple):
     data: bytes
     # The integer the caller meant, which the bytes alone do not tell.
     value: int | None = None

@@ -27,15 +27,22 @@ class _Loaded:
     shared_allowed: int
 
 
+@cache
+def _opaque(size_bytes: int) -> DType:
+    return np.dtype(f"V{size_bytes}")
+
+
 def array_at(tensor: Tensor, dtype: DType, owner: object) -> Any:
     """The tensor's memory as a CuPy array of `dtype`, which has the same item size."""
     if tensor.size == 0:
         return cupy.empty(tensor.shape, dtype)
-    strides = [tensor.stride(axis) * dtype.itemsize for axis in range(tensor.ndim)]
-    reach = sum((size - 1) * abs(step) for size, step in zip(tensor.shape, strides, strict=True))
-    memory = cupy.cuda.UnownedMemory(tensor._address, reach + dtype.itemsize, owner)
-    pointer = cupy.cuda.MemoryPointer(memory, 0)
-    return cupy.ndarray(tensor.shape, dtype, pointer, None if tensor.is_contiguous() else strides)
+    strides, span_bytes = None, tensor.nbytes
+    if not tensor.is_contiguous():
+        strides = [tensor.stride(axis) * dtype.itemsize for axis in range(tensor.ndim)]
+        axes = zip(tensor.shape, strides, strict=True)
+        span_bytes = dtype.itemsize + sum((size - 1) * abs(step) for size, step in axes)
+    memory = cupy.cuda.UnownedMemory(tensor._address, span_bytes, owner)
+    return cupy.ndarray(tensor.shape, dtype, cupy.cuda.MemoryPointer(memory, 0), strides)
 
 
 def bits_of(tensor: Tensor) -> Any:
@@ -107,9 +114,7 @@ class Gpu(Target):
             cupy.cuda.driver.funcSetAttribute(pointer, _MAX_DYNAMIC_SHARED, launch.shared_bytes)
             loaded.shared_allowed = launch.shared_bytes
         # CuPy passes a NumPy array of one element by value, whatever its item size.
-        arguments = tuple(
-            np.frombuffer(argument.data, f"V{len(argument.data)}") for argument in launch.arguments
-        )
+        arguments = tuple(np.frombuffer(data, _opaque(len(data))) for data, _ in launch.arguments)
         loaded.function(
             launch.grid, launch.block, arguments, launch.shared_bytes, None, launch.cooperative
         )

@@ -1,6 +1,7 @@
 """The engine on CuPy, with purpose-written kernels where CuPy's own are slow or absent."""
 
 import struct
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -13,7 +14,7 @@ from ..._launch.program import Launch
 from ..._reference.engine import Allowance, Array, Box, Tally
 from ..._reference.host_engine import wide_dtype
 from ..._sizes import cdiv
-from ..._tensor import contiguous_strides
+from ..._tensor import Address
 from .driver import Gpu, cupy
 from .fusion.engine import FusingEngine
 from .helpers import RUN, launch_helper
@@ -51,9 +52,9 @@ class GpuEngine(FusingEngine):
         return cupy.asarray(self.force(array), dtype, order="C")
 
     def generate(self, recipe: Recipe, box: Box) -> Array:
-        strides = contiguous_strides(recipe.shape)
-        first = sum(span.start * stride for span, stride in zip(box, strides, strict=True))
-        last = sum((span.stop - 1) * stride for span, stride in zip(box, strides, strict=True))
+        first = last = 0
+        for span, size in zip(box, recipe.shape, strict=True):
+            first, last = first * size + span.start, last * size + span.stop - 1
         shape = tuple(map(len, box))
         if prod(shape) not in (0, last - first + 1):
             return super().generate(recipe, box)
@@ -97,9 +98,8 @@ class GpuEngine(FusingEngine):
         self._tallies_used += 1
         spread = None if conditioning is None else self._dense(conditioning)
         arrays = got_bits, self._dense(expected), spread, bad
-        launch_helper(
-            self._gpu, "compare", count, *arrays, count, _rule(allowance), self._slab[row]
-        )
+        tally = Address(self._slab.data.ptr + row * _TALLY_WORDS * 8)
+        launch_helper(self._gpu, "compare", count, *arrays, count, _rule(allowance), tally)
         return self._slab, row
 
     def collect(self, started: list[Any]) -> list[Tally]:
@@ -108,6 +108,7 @@ class GpuEngine(FusingEngine):
         return [_tally(copies[id(slab)][row]) for slab, row in started]
 
 
+@lru_cache(maxsize=64)
 def _rule(allowance: Allowance) -> bytes:
     dtype = allowance.dtype
     info = float_info(dtype if is_float(dtype) else np.dtype(np.float64))
