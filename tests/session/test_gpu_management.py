@@ -3,6 +3,7 @@
 import os
 from itertools import count
 from types import SimpleNamespace
+from weakref import WeakSet
 
 import execnet
 import pynvml
@@ -102,12 +103,31 @@ def test_a_card_that_answers_nothing_is_passed_over(driver):
 
 @pytest.mark.parametrize(
     ("held", "kinds"),
-    [([1, 2, 3, 4, 5, 5], ["memory_growth"]), ([1, 2, 3, 3, 3], []), ([1, 2, 3, 4, 5, 1], [])],
-    ids=["leak", "cache", "garbage"],
+    [([1, 2, 3, 4, 5], ["memory_growth"]), ([1, 2, 3, 3, 3], [])],
+    ids=["leak", "cache"],
 )
 def test_only_steady_growth_is_a_finding(held, kinds):
     samples = iter(held)
     outcome = repeat(lambda: Outcome("gpu", "verified"), lambda: {"memory": next(samples)})
+    assert [finding.kind for finding in outcome.findings] == kinds
+
+
+class Buffer:
+    pass
+
+
+@pytest.mark.parametrize(("leaks", "kinds"), [(True, ["memory_growth"]), (False, [])])
+def test_garbage_neither_hides_a_leak_nor_counts_as_one(leaks, kinds):
+    alive, hoard = WeakSet(), []
+
+    def launch():
+        scratch, kept = Buffer(), Buffer()
+        scratch.cycle = scratch
+        alive.update([scratch, kept])
+        hoard.extend([kept] * leaks)
+        return Outcome("gpu", "verified")
+
+    outcome = repeat(launch, lambda: {"memory": len(alive)})
     assert [finding.kind for finding in outcome.findings] == kinds
 
 

@@ -41,18 +41,17 @@ def repeat(run: Callable[[], Outcome], held_bytes: Callable[[], dict[str, int]])
                 first.cause = "a race, or state that one launch leaves for the next"
             if outcomes[-1].verdict != "verified":
                 return combine(outcomes)
+        gc.collect()  # garbage would pass for a leak while it piles up, and hide one when freed
         samples.append(held_bytes())
     outcome = combine(outcomes)
     for holder, before in samples[0].items():
         if all(a.get(holder, 0) < b.get(holder, 0) for a, b in pairwise(samples)):
-            gc.collect()
-            if (after := held_bytes().get(holder, 0)) >= samples[-1][holder]:
-                launches = len(outcomes) - _LAUNCHES_PER_ROUND
-                message = f"{holder} grew steadily, by {after - before} bytes in {launches} calls"
-                cause = "the launcher keeps, or never frees, what it allocates"
-                outcome.verdict = "failed"
-                outcome.findings = [Finding("memory_growth", message, cause)]
-                break
+            growth, launches = samples[-1][holder] - before, len(outcomes) - _LAUNCHES_PER_ROUND
+            message = f"{holder} grew steadily, by {growth} bytes in {launches} calls"
+            cause = "the launcher keeps, or never frees, what it allocates"
+            outcome.verdict = "failed"
+            outcome.findings = [Finding("memory_growth", message, cause)]
+            break
     return outcome
 
 

@@ -169,5 +169,8 @@ class GpuRun(Run):
         scans.different(place, pairs)
 
     def close(self) -> None:
+        """A run and its tensors refer to each other, so dropping it frees no device memory."""
         self._workspaces.clear()
         self._early.clear()
+        self._prints.clear()
+        self._scans = Scans(self._gpu)
