@@ -88,11 +88,7 @@ def is_pending(operand: Any) -> bool:
 
 def takes_work(operand: Any) -> bool:
     """A pending node does, unless it only widens a real array, which reading one does anyway."""
-    return (
-        isinstance(operand, Node)
-        and operand.array is None
-        and (operand.action is not WIDEN or operand.depth > 1)
-    )
+    return is_pending(operand) and (operand.action is not WIDEN or operand.depth > 1)
 
 
 def stored(operand: Any) -> Array:
