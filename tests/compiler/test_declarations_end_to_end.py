@@ -83,7 +83,9 @@ def test_nothing_is_read_back_until_every_tile_is_queued(monkeypatch):
         record(name)
     monkeypatch.setattr(HostEngine, "window_elements", 16)
     test = identity.test()(lambda x, y, n: copy(x, y, n, 0, 1, grid=1, block=32))
-    assert run_case(test, n=64).verdict == "verified"
+    outcome = run_case(test, n=64)
+    assert outcome.verdict == "verified"
+    assert not outcome.warnings
     assert calls[:5] == ["compare"] * 4 + ["collect"]
 
 
