@@ -94,6 +94,13 @@ def test_health_keeps_peaks_and_counts_new_ecc_errors(driver):
     assert total == Health("GPU", 9 * 2**30, 80, ["power cap"], 3, 0)
 
 
+def test_memory_released_within_a_case_counts_towards_the_peak(driver):
+    card, used = nvml.Card("handle"), iter([9, 2])
+    driver(MemoryInfo=lambda _: SimpleNamespace(used=next(used)))
+    card.note_memory()
+    assert card.health([None, None])[0].peak_memory_bytes == 9
+
+
 def test_a_card_that_answers_nothing_is_passed_over(driver):
     driver()
     card = nvml.Card("handle")

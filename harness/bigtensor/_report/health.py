@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._sizes import format_bytes
+from .._sizes import format_bytes, plural
 
 
 @dataclass
@@ -50,8 +50,9 @@ def health_lines(cards: dict[str, Health]) -> Iterator[str]:
         if card.throttled_by:
             parts.append(f"throttled by {' and '.join(card.throttled_by)}")
         if card.ecc_corrected is not None:
-            parts.append(f"{card.ecc_corrected} corrected ECC errors")
+            parts.append(plural(card.ecc_corrected, "corrected ECC error"))
         if card.ecc_uncorrected:
-            parts.append(f"{card.ecc_uncorrected} UNCORRECTED ECC errors, so suspect the card")
+            errors = plural(card.ecc_uncorrected, "UNCORRECTED ECC error")
+            parts.append(f"{errors}, so suspect the card")
         if parts:
             yield f"{card.name} ({uuid[:12]}): {', '.join(parts)}"

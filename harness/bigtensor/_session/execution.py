@@ -31,7 +31,6 @@ from .settings import Settings
 _RECORD = pytest.StashKey[CaseRecord]()
 _EXTRAS = pytest.StashKey[dict[str, Any]]()
 _IS_USAGE_ERROR = pytest.StashKey[bool]()
-_HEALTH_INTERVAL_SECONDS = 0.5
 
 
 class Execution:
@@ -47,7 +46,6 @@ class Execution:
         machine = nvml.machine() if choice.name == "gpu" else choice.name
         self.provenance = Provenance(config.rootpath, settings, machine)
         self._ecc_errors: list[int | None] = [None, None]
-        self._health_due = 0.0
         # Set before each item by whoever schedules it.
         self.loss: Loss | None = None
         self.allowance = TimeLimits()
@@ -144,12 +142,10 @@ class Execution:
     def _sample_health(self) -> dict[str, Any]:
         """Asked as a case ends, when the memory that it used is still held."""
         card = getattr(self._backend, "card", None)
-        if card is None or time.monotonic() < self._health_due:
+        if card is None:
             return {}
-        is_first, self._health_due = not self._health_due, time.monotonic()
-        self._health_due += 0 if is_first else _HEALTH_INTERVAL_SECONDS
         health, self._ecc_errors = card.health(self._ecc_errors)
-        return {card.identity()["uuid"] or health.name: asdict(health)}
+        return {card.uuid or health.name: asdict(health)}
 
     def _emulator(self) -> Backend:
         """Emulates the GPU in use, where that is known."""

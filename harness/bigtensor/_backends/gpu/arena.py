@@ -94,8 +94,10 @@ class Arena:
             return
         self.release()
         self._memory = cupy.cuda.Memory(max(size, 2**26))
+        self._card.note_memory()
 
     def release(self) -> None:
+        self._card.note_memory()
         self._memory = None
         cupy.get_default_memory_pool().free_all_blocks()
 

@@ -15,7 +15,7 @@ from ..base import Backend, TooLarge
 from .arena import Arena
 from .driver import cupy, current_gpu
 from .engine import GpuEngine
-from .nvml import Card
+from .nvml import find_card
 from .run import GpuRun
 
 _FAULTS: dict[int, tuple[Kind, str]] = {
@@ -38,7 +38,7 @@ class GpuBackend(Backend):
         cuda_device.synchronize()
         driver = require("cuda.bindings.driver", "identifying the GPU", "cuda-bindings")
         raw_uuid = bytes(driver.cuDeviceGetUuid(driver.cuDeviceGet(self.gpu.index)[1])[1].bytes)
-        self.card = Card.find(str(uuid.UUID(bytes=raw_uuid)), cuda_device.pci_bus_id)
+        self.card = find_card(str(uuid.UUID(bytes=raw_uuid)), cuda_device.pci_bus_id)
         self._arena = Arena(self.card)
 
     def identity(self) -> dict[str, Any]:
@@ -51,9 +51,11 @@ class GpuBackend(Backend):
             and torch.cuda.is_initialized()
             and torch.cuda.memory_reserved() > 2**30
         ):
+            self.card.note_memory()
             torch.cuda.empty_cache()
         pool = cupy.get_default_memory_pool()
         if pool.total_bytes() > 2**32:
+            self.card.note_memory()
             gc.collect()
             pool.free_all_blocks()
         slots = self._arena.admit(placements, frugal)

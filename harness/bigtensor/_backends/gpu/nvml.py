@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -70,18 +69,11 @@ def machine() -> list[Any]:
     return [_ask(pynvml.nvmlSystemGetDriverVersion), *sorted(models)]
 
 
-@dataclass(frozen=True)
 class Card:
-    handle: Any
-
-    @classmethod
-    def find(cls, uuid: str, pci_bus_id: str) -> "Card":
-        """NVML and CUDA number devices differently. Only the UUID names a MIG instance."""
-        if driver_problem():
-            return cls(None)
-        by_uuid = pynvml.nvmlDeviceGetHandleByUUID
-        handle = _ask(by_uuid, f"MIG-{uuid}") or _ask(by_uuid, f"GPU-{uuid}")
-        return cls(handle or _ask(pynvml.nvmlDeviceGetHandleByPciBusId, pci_bus_id))
+    def __init__(self, handle: Any) -> None:
+        self.handle = handle
+        self.uuid: str | None = self._query(pynvml.nvmlDeviceGetUUID)
+        self._peak_bytes: int | None = None
 
     def _query(self, query: Callable[..., Any], *arguments: Any) -> Any:
         return _ask(query, self.handle, *arguments) if self.handle else None
@@ -89,6 +81,11 @@ class Card:
     def free_bytes(self) -> int | None:
         memory = self._query(pynvml.nvmlDeviceGetMemoryInfo)
         return None if memory is None else int(memory.free)
+
+    def note_memory(self) -> None:
+        """Counts what is in use now towards the peak, as it may be gone when the case ends."""
+        if (memory := self._query(pynvml.nvmlDeviceGetMemoryInfo)) is not None:
+            self._peak_bytes = max(self._peak_bytes or 0, int(memory.used))
 
     def own_bytes(self) -> int | None:
         """None in most containers, where NVML lists processes under the host's ids."""
@@ -103,7 +100,8 @@ class Card:
 
     def health(self, ecc_before: list[int | None]) -> tuple[Health, list[int | None]]:
         """The card's state with the ECC errors since `ecc_before`, and the new counts."""
-        memory, ecc = self._query(pynvml.nvmlDeviceGetMemoryInfo), self.ecc_errors()
+        self.note_memory()
+        ecc = self.ecc_errors()
         corrected, uncorrected = (
             None if now is None or was is None else max(0, now - was)
             for now, was in zip(ecc, ecc_before, strict=True)
@@ -113,10 +111,9 @@ class Card:
         for name in ("nvmlDeviceGetTemperatureV", "nvmlDeviceGetTemperature"):
             if degrees is None and hasattr(pynvml, name):
                 degrees = self._query(getattr(pynvml, name), pynvml.NVML_TEMPERATURE_GPU)
-        used = None if memory is None else int(memory.used)
         model = self._query(pynvml.nvmlDeviceGetName) or "GPU"
         throttles = self.clocks()["throttled_by"]
-        return Health(model, used, degrees, throttles, corrected, uncorrected), ecc
+        return Health(model, self._peak_bytes, degrees, throttles, corrected, uncorrected), ecc
 
     def clocks(self) -> dict[str, Any]:
         reasons = self._query(pynvml.nvmlDeviceGetCurrentClocksEventReasons) or 0
@@ -129,7 +126,17 @@ class Card:
     def identity(self) -> dict[str, Any]:
         memory = self._query(pynvml.nvmlDeviceGetMemoryInfo)
         return {
-            "uuid": self._query(pynvml.nvmlDeviceGetUUID),
+            "uuid": self.uuid,
             "memory_bytes": None if memory is None else int(memory.total),
             "driver": _ask(pynvml.nvmlSystemGetDriverVersion),
         }
+
+
+@cache
+def find_card(uuid: str, pci_bus_id: str) -> Card:
+    """NVML and CUDA number devices differently. Only the UUID names a MIG instance."""
+    if driver_problem():
+        return Card(None)
+    by_uuid = pynvml.nvmlDeviceGetHandleByUUID
+    handle = _ask(by_uuid, f"MIG-{uuid}") or _ask(by_uuid, f"GPU-{uuid}")
+    return Card(handle or _ask(pynvml.nvmlDeviceGetHandleByPciBusId, pci_bus_id))
