@@ -1,6 +1,7 @@
 import json
 import os
 import runpy
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -54,6 +55,23 @@ class Ran:
 
     def kinds(self, test=None):
         return {finding["kind"] for finding in self.findings(test)}
+
+
+@pytest.fixture(autouse=True)
+def modules_to_keep():
+    """Autouse, so that it is torn down after pytester."""
+    modules = {}
+    yield modules
+    for name, module in modules.items():
+        if module is not None:
+            sys.modules.setdefault(name, module)
+
+
+@pytest.fixture
+def pytester(pytester, modules_to_keep):
+    """pytester forgets what a test imported, but extensions like Triton's abort if reloaded."""
+    yield pytester
+    modules_to_keep.update(sys.modules)
 
 
 @pytest.fixture
