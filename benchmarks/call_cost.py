@@ -36,6 +36,7 @@ def small_calls() -> Iterator[Call]:
     scores, logits = random(2, 4, 16, 64), random(32, 1000)
     labelled = logits, torch.randint(1000, (32,), device="cuda")
     yield Call("sum", reduce.sum, torch.sum, (logits,))
+    yield Call("sum, in two launches", reduce.sum, torch.sum, (random(2**16),))
     yield Call("row sum", partial(reduce.sum, axis=-1), lambda x: x.sum(-1), (logits,))
     yield Call(
         "softmax-mask",
@@ -52,6 +53,13 @@ def small_calls() -> Iterator[Call]:
     yield Call("cross entropy", cross_entropy.loss, functional.cross_entropy, labelled)
     unchecked = partial(cross_entropy.loss, check_targets=False)
     yield Call("same, not waiting for the check", unchecked, functional.cross_entropy, labelled)
+    leaf = logits.clone().requires_grad_()
+    yield Call(
+        "cross entropy and gradient",
+        cross_entropy.loss_and_grad,
+        lambda _, target: torch.autograd.grad(functional.cross_entropy(leaf, target), leaf),
+        labelled,
+    )
     yield Call(
         "fully connected",
         partial(fully_connected.forward, activation="tanh"),

@@ -52,11 +52,19 @@ def test_cross_entropy_has_pytorchs_meanings(torch, reduction):
     assert_close(torch, grad, leaf.grad)
 
 
-def test_a_target_out_of_range_is_an_error():
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("is_default_stream", [True, False])
+def test_a_target_out_of_range_is_an_error_in_that_call_alone(reduction, is_default_stream):
     import cupy
 
-    with pytest.raises(ValueError, match="target"):
-        cross_entropy.loss_and_grad(cupy.zeros((2, 5), "float32"), cupy.array([1, 5]))
+    with cupy.cuda.Stream(null=is_default_stream):
+        logits, target = cupy.zeros((5000, 5), "float32"), cupy.ones(5000, "int64")
+        for _ in range(20):
+            target[-1] = 5
+            with pytest.raises(ValueError, match="target"):
+                cross_entropy.loss_and_grad(logits, target, reduction=reduction)
+            target[-1] = 4
+            assert cupy.isfinite(cross_entropy.loss(logits, target, reduction=reduction)).all()
 
 
 def test_a_grid_that_cupy_would_truncate_is_refused(tmp_path):
@@ -117,10 +125,11 @@ def test_a_cupy_graph_replays_a_call():
         assert total.item() == 2**20
 
 
-def test_calls_from_threads_that_have_never_used_the_gpu(torch):
+@pytest.mark.parametrize("variant", [None, "cooperative"])
+def test_calls_from_threads_that_have_never_used_the_gpu(torch, variant):
     arrays = [torch.full((2**16,), float(value), device="cuda") for value in range(64)]
     with ThreadPoolExecutor(4) as pool:
-        totals = list(pool.map(partial(reduce.sum, variant="cooperative"), arrays))
+        totals = list(pool.map(partial(reduce.sum, variant=variant), arrays))
     assert [total.item() for total in totals] == [value * 2**16 for value in range(64)]
 
 

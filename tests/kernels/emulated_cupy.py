@@ -15,6 +15,7 @@ class EmulatedCard(Target):
 
     def __init__(self, sandbox):
         self.sandbox, self.device, self.launches = sandbox, sandbox.device, 0
+        self.waited_for = []
 
     def allocate(self, shape, dtype, zeroed):
         return self.sandbox.allocate(shape, dtype, zeroed)
@@ -68,7 +69,8 @@ def cupy_on(card):
 
     runtime = SimpleNamespace(
         setDevice=lambda index: None,
-        streamSynchronize=lambda stream: None,
+        eventRecord=lambda event, stream: card.waited_for.append(card.launches),
+        eventSynchronize=lambda event: None,
         memsetAsync=card.memset,
         memcpyAsync=card.memcpy,
         memcpyDeviceToHost=2,
@@ -77,7 +79,16 @@ def cupy_on(card):
         launchKernel=card.launch_kernel,
         launchCooperativeKernel=lambda *rest: card.launch_kernel(*rest, cooperative=True),
     )
+
+    def alloc_pinned_memory(size):
+        memory = ctypes.create_string_buffer(size)
+        return SimpleNamespace(ptr=ctypes.addressof(memory), memory=memory)
+
     cuda = SimpleNamespace(
-        runtime=runtime, driver=driver, get_current_stream=lambda index: SimpleNamespace(ptr=0)
+        runtime=runtime,
+        driver=driver,
+        get_current_stream=lambda index: SimpleNamespace(ptr=0),
+        alloc_pinned_memory=alloc_pinned_memory,
+        Event=lambda disable_timing: SimpleNamespace(ptr=0),
     )
     return SimpleNamespace(ndarray=ndarray, asarray=asarray, cuda=cuda)

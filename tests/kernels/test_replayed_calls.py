@@ -1,6 +1,7 @@
 """Calls outside a test, which are recorded once and then played on other addresses."""
 
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -27,8 +28,9 @@ def cupy(card, monkeypatch):
     monkeypatch.setattr(calls, "_driver", lambda: driver)
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     monkeypatch.setitem(sys.modules, "bigtensor._launch.driver", driver)
-    monkeypatch.setitem(sys.modules, "bigtensor._replay.player", None)
-    del sys.modules["bigtensor._replay.player"]
+    for module in ("bigtensor._replay.player", "bigtensor._replay.scratch"):
+        monkeypatch.setitem(sys.modules, module, None)
+        del sys.modules[module]
     return cupy
 
 
@@ -72,6 +74,24 @@ def test_workspaces_flags_and_given_outputs(cupy):
     assert grad is in_place
     np.testing.assert_allclose(loss.get(), -np.log(probs[range(6), target]).mean(), rtol=1e-5)
     np.testing.assert_allclose(grad.get(), (probs - np.eye(11)[target]) / 6, atol=1e-6)
+
+
+@pytest.mark.parametrize(("reduction", "launches"), [("mean", 3), ("sum", 2), ("none", 1)])
+def test_a_check_waits_for_one_launch_and_is_not_carried_over(cupy, card, reduction, launches):
+    logits = cupy.asarray(floats(3, 11))
+    loss = partial(cross_entropy.loss, logits, reduction=reduction)
+    loss(cupy.asarray(np.array([0, -100, 10])))
+    assert (card.waited_for, card.launches) == ([1], launches)
+    for bad in (11, -1):
+        with pytest.raises(ValueError, match="outside the vocabulary"):
+            loss(cupy.asarray(np.array([0, 1, bad])))
+        assert np.isfinite(loss(cupy.asarray(np.array([0, 1, 2]))).get()).all()
+
+
+@pytest.mark.parametrize(("length", "launches"), [(2**15, 1), (2**15 + 1, 2)])
+def test_a_small_sum_is_one_launch(cupy, card, length, launches):
+    assert reduce.sum(cupy.asarray(np.ones(length, np.float32))).get() == length
+    assert card.launches == launches
 
 
 def test_arguments_are_checked_after_a_call_that_passed(cupy, card):

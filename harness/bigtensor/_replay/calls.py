@@ -73,9 +73,12 @@ def replayed(
 
 
 def refuse_if_set(flag: Tensor, message: str) -> None:
-    """Waits for the launches, and raises ValueError if they set this int32. It must come last."""
+    """Raises ValueError if the launches that were given this int32 set it, which means waiting.
+
+    It must come last, and once. A kernel must accept a null flag, which is what a capture passes.
+    """
     if isinstance(target := chosen_target(), Recording):
-        target.flags.append((flag, message))
+        target.flag, target.refusal = flag, message
     elif flag.numpy()[0]:
         raise ValueError(message)
 

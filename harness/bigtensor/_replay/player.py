@@ -10,6 +10,7 @@ import numpy as np
 from .._launch.driver import Gpu, cupy
 from .._launch.program import Launch
 from .._tensor import Tensor
+from .scratch import WORKSPACE_BYTES, scratch_on
 from .script import Pointer, Script
 
 _runtime, _driver = cupy.cuda.runtime, cupy.cuda.driver
@@ -28,8 +29,10 @@ class Player:
         self._pointers = list(dict.fromkeys(v for v in passed if isinstance(v, Pointer)))
         self._table = (ctypes.c_uint64 * len(self._pointers))()
         self._kept: list[object] = []
-        self._launches = [self._prepared(gpu, *each) for each in script.launches]
-        self._flag = ctypes.c_int32()
+        launches = [self._prepared(gpu, *each) for each in script.launches]
+        self._flagging = launches[: script.flagging_launches]
+        self._later = launches[script.flagging_launches :]
+        self._scratch = scratch_on(gpu.index)
         self._event = cupy.cuda.Event(disable_timing=True) if torch else None
 
     def _prepared(
@@ -73,25 +76,26 @@ class Player:
         for tensor in script.allocated:
             arrays.append(allocate(tensor.shape, tensor.dtype))
             addresses.append(arrays[-1].data.ptr)
-        if script.workspace_bytes:
+        if stream == 0 and 0 < script.workspace_bytes <= WORKSPACE_BYTES:
+            arrays.append(self._scratch.workspace)
+        elif script.workspace_bytes:
             arrays.append(allocate((script.workspace_bytes,), _BYTE))
+        flag = self._scratch.flag if script.refusal and not _is_capturing(stream) else None
         addresses.append(arrays[-1].data.ptr if script.workspace_bytes else 0)
+        addresses.append(flag.cleared(stream) if flag else 0)
         for (slot, offset), size in script.zeroed:
             _runtime.memsetAsync(addresses[slot] + offset, 0, size, stream)
         self._table[:] = [addresses[slot] + offset for slot, offset in self._pointers]
-        for launch, tail in self._launches:
+        for launch, tail in self._flagging:
             launch(stream, *tail)
-        for (slot, offset), message in script.flags:
-            if not _is_capturing(stream) and self._is_set(addresses[slot] + offset, stream):
-                raise ValueError(message)
+        if flag:
+            flag.start_reading(stream)
+        for launch, tail in self._later:
+            launch(stream, *tail)
+        if flag and flag.is_set():
+            raise ValueError(script.refusal)
         results = [self._native(arrays[slot], tensor) for slot, tensor in script.results]
         return tuple(results) if script.returns_tuple else results[0]
-
-    def _is_set(self, address: int, stream: int) -> bool:
-        host, size = ctypes.addressof(self._flag), ctypes.sizeof(self._flag)
-        _runtime.memcpyAsync(host, address, size, _runtime.memcpyDeviceToHost, stream)
-        _runtime.streamSynchronize(stream)
-        return bool(self._flag)
 
     def _order(self, earlier: int, later: int) -> None:
         assert self._event

@@ -17,7 +17,7 @@ _ALIGNMENT_BYTES = 256
 
 
 class Pointer(NamedTuple):
-    """Slots count a call's arrays, then the results that it allocates, then its workspace."""
+    """Slots count a call's arrays, the results that it allocates, its workspace and its flag."""
 
     slot: int
     offset_bytes: int
@@ -29,8 +29,10 @@ class Script:
     workspace_bytes: int
     zeroed: list[tuple[Pointer, int]]
     launches: list[tuple[Launch, list[bytes | Pointer]]]
-    # Flags that a kernel may set, each with the message of the ValueError that it stands for.
-    flags: list[tuple[Pointer, str]]
+    # The message of the ValueError that a set flag stands for, if there is a flag.
+    refusal: str | None
+    # Those after this many launches are not given the flag.
+    flagging_launches: int
     results: list[tuple[int, Tensor]]
     returns_tuple: bool
 
@@ -43,7 +45,8 @@ class Recording(Target):
         self._given: list[Tensor] = []
         self._made: list[tuple[Tensor, bool]] = []
         self._launches: list[Launch] = []
-        self.flags: list[tuple[Tensor, str]] = []
+        self.flag: Tensor | None = None
+        self.refusal: str | None = None
 
     def given(self, shape: Sequence[int], dtype: DType, strides: Sequence[int]) -> Tensor:
         self._given.append(Tensor(self, self._next_address(), shape, dtype, strides))
@@ -72,14 +75,16 @@ class Recording(Target):
         raise TypeError("a launcher that is replayed cannot look at an address")
 
     def script(self, returned: Tensor | tuple[Tensor, ...]) -> Script:
-        """Whatever is allocated and not returned becomes part of one workspace."""
+        """Whatever is allocated, and is neither returned nor the flag, joins one workspace."""
         results = returned if isinstance(returned, tuple) else (returned,)
         allocated = [tensor for tensor, _ in self._made if tensor in results]
         whole = [*self._given, *allocated]
         starts = {tensor._address: Pointer(slot, 0) for slot, tensor in enumerate(whole)}
-        workspace_bytes = 0
+        workspace_bytes, flag = 0, Pointer(len(whole) + 1, 0)
         for tensor, _ in self._made:
-            if tensor not in allocated:
+            if tensor is self.flag:
+                starts[tensor._address] = flag
+            elif tensor not in allocated:
                 starts[tensor._address] = Pointer(len(whole), workspace_bytes)
                 workspace_bytes += cdiv(tensor.nbytes, _ALIGNMENT_BYTES) * _ALIGNMENT_BYTES
 
@@ -87,12 +92,16 @@ class Recording(Target):
             slot, offset_bytes = starts[address - address % _SPACING]
             return Pointer(slot, offset_bytes + address % _SPACING)
 
+        zeroed = [t for t, is_zeroed in self._made if is_zeroed and t.size and t is not self.flag]
+        launches = [(launch, _opened(launch, pointer)) for launch in self._launches]
+        flagging = [count for count, (_, values) in enumerate(launches, 1) if flag in values]
         return Script(
             allocated,
             workspace_bytes,
-            [(pointer(t._address), t.nbytes) for t, zeroed in self._made if zeroed and t.size],
-            [(launch, _opened(launch, pointer)) for launch in self._launches],
-            [(pointer(flag._address), message) for flag, message in self.flags],
+            [(pointer(tensor._address), tensor.nbytes) for tensor in zeroed],
+            launches,
+            self.refusal,
+            max(flagging, default=0),
             [(whole.index(tensor), tensor) for tensor in results],
             isinstance(returned, tuple),
         )

@@ -121,12 +121,12 @@ def _launch(
     check_targets: bool,
 ) -> bt.Tensor:
     result = output("out", out, "float32", (problem.rows,) if reduction == "none" else ())
-    if reduction == "mean":
-        problem = problem._replace(divisor=_mean_divisor(problem))
-    if problem.smoothing and problem.weight is not None:
-        problem = problem._replace(weight_sum=_total(problem.weight))
-
     with bad_target_flag(check_targets, problem.vocab) as flag:
+        if reduction == "mean":
+            # This reads every target first, so the host need not wait for the logits.
+            problem, flag = problem._replace(divisor=_mean_divisor(problem, flag)), None
+        if problem.smoothing and problem.weight is not None:
+            problem = problem._replace(weight_sum=_total(problem.weight))
         _launch_tiles(logits, grad, result, flag, problem)
     return result
 
@@ -137,12 +137,12 @@ def _total(values: bt.Tensor) -> bt.Tensor:
     return total
 
 
-def _mean_divisor(problem: _Problem) -> bt.Tensor:
+def _mean_divisor(problem: _Problem, flag: bt.Tensor | None) -> bt.Tensor:
     grid = max(bt.cdiv(problem.rows, _TARGETS_PER_BLOCK), 1)
     partials = bt.empty((grid,), "float32")
     scalars = (problem.rows, problem.vocab, problem.ignore_index, _TARGETS_PER_BLOCK)
     _weigh_targets(
-        problem.target, problem.weight, partials, *scalars, grid=grid, block=BLOCK_THREADS
+        problem.target, problem.weight, partials, flag, *scalars, grid=grid, block=BLOCK_THREADS
     )
     return partials if grid == 1 else _total(partials)
 

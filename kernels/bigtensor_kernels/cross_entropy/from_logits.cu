@@ -94,11 +94,13 @@ __global__ void __launch_bounds__(MAX_BLOCK_THREADS)
 // block's block_rows. Each block is one team.
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
     cross_entropy_weigh_targets(const Index* targets, const float* weights, float* partials,
-                                Index rows, Index vocab, Index ignore_index, int block_rows) {
+                                int* bad_target, Index rows, Index vocab, Index ignore_index,
+                                int block_rows) {
     constexpr int IN_FLIGHT = 8;
     const Index first = team_in_grid() * block_rows;
     const int length = piece_length(rows, first, block_rows);
     float total = 0.0f;
+    bool has_bad_target = false;
 #pragma unroll 1
     for (int i = lane(); i < length; i += IN_FLIGHT * lanes()) {
         Index loaded[IN_FLIGHT];
@@ -110,8 +112,10 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
 #pragma unroll
         for (const Index target : loaded) {
             if (counts(target, vocab, ignore_index)) total += weights ? weights[target] : 1.0f;
+            has_bad_target |= target != ignore_index && !in_vocab(target, vocab);
         }
     }
+    if (has_bad_target) report_bad_target(bad_target);
     total = team_reduce<Sum>(total);
     if (lane() == 0) partials[blockIdx.x] = total;
 }

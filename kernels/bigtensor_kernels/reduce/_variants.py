@@ -71,6 +71,9 @@ def _streamed(job: Reduction, tuning: Tuning) -> None:
     is_cut = rows > 1 and cols * itemsize > MAX_PIECE_BYTES
     most_bytes = _CUT_ROW_PIECE_BYTES if is_cut else MAX_PIECE_BYTES
     pieces = streamed_pieces(rows, cols, itemsize, tuning.block_threads, most_bytes)
+    if rows == 1 and cols * itemsize <= MAX_PIECE_BYTES:
+        # A second launch would cost more than the other blocks save.
+        pieces = pieces._replace(per_row=1, cols=max(cols, pieces.cols), grid=1)
     _by_pieces(_vectorised, job, pieces, tuning.launch_bound, tuning.packs_per_thread)
 
 
