@@ -10,6 +10,8 @@ from bigtensor._inputs.problem import Problem
 from bigtensor._report.wording import envelope_text
 from bigtensor._run import envelope as envelope_module
 from bigtensor._run.envelope import Search, find_envelope
+from bigtensor._run.follow_up import follow_up
+from bigtensor._run.runner import Followed, Runner
 from tests.one_case import trial_of
 
 
@@ -88,3 +90,16 @@ def test_a_search_that_runs_out_of_time_gives_a_wider_pair(wrapping):
     assert len(runs) == 3
     assert envelope.passes <= 2**26 < envelope.fails
     assert envelope.fails - envelope.passes > 1
+
+
+def test_a_launch_that_would_outlast_the_search_is_not_begun(emulator, monkeypatch):
+    """By its twin, each million rows take a second, so the fault's own edge is out of reach."""
+    trial, problem = trial_of(narrow_rows, emulator), Problem("float32", {"rows": 10**9})
+    runner = Runner(trial, lambda: emulator, Followed())
+    result = runner.once(problem)
+    result.outcome.backend = "gpu"
+    monkeypatch.setattr(emulator, "has_clock", True)
+    monkeypatch.setattr(type(trial), "_time", lambda _, twin, rotation: twin.dims["rows"] / 1e6)
+    follow_up(runner, result)
+    assert 1 < result.envelope.passes < 15 * 10**6
+    assert result.envelope.fails == 10**9

@@ -16,7 +16,7 @@ from .._integers import last_where
 from .._plan.ties import DOWN, UP
 from .._records import Envelope, Finding
 from .caught import REFUSALS
-from .trial import Trial
+from .trial import TooSlow, Trial
 
 # Smaller failures are as easy to study as they are.
 _LEAST_SIZE = 256
@@ -89,14 +89,17 @@ class _Line:
         self._fault = fault_behind(finding, self._backend)
         self._absent = self._shape(1, UP)[name] // self._step
         self._present = problem.dims[name] // self._step
+        self._too_slow = math.inf
 
     def envelope(self) -> Envelope | None:
         if self._absent >= self._present or self._shows(self._absent):
             return None
         try:
-            bisect_left(self._likely(), True, key=self._shows)
+            bisect_left(self._likely(), True, key=self._shows_or_is_too_slow)
+            if self._too_slow < self._present:
+                raise _OutOfTime
             bisect_left(range(self._absent + 1, self._present), True, key=self._shows)
-        except _OutOfTime:
+        except (_OutOfTime, TooSlow):
             if self._findings(self._absent):
                 raise  # a wide pair must have a side that passes
         other = next((found.kind for found in self._findings(self._absent)), None)
@@ -127,6 +130,13 @@ class _Line:
         if dims is None:
             raise _Abandoned
         return dims
+
+    def _shows_or_is_too_slow(self, at: int) -> bool:
+        try:
+            return self._shows(at)
+        except TooSlow:
+            self._too_slow = at
+            return True
 
     def _shows(self, at: int) -> bool:
         """Moves one end of the envelope here."""

@@ -49,7 +49,8 @@ def _search(
     if cause in runner.followed.causes or result.switches:
         return
     try:
-        result.envelope = find_envelope(trial, result.problem, sought, search)
+        hurried = replace(trial, launches_end_by=search.until)
+        result.envelope = find_envelope(hurried, result.problem, sought, search)
     except ContextSpoiled:
         result.unfinished = search
     if result.envelope:

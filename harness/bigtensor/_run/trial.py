@@ -1,6 +1,8 @@
 """Runs one shape on one backend and checks everything about it."""
 
+import math
 import sys
+import time
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -30,12 +32,18 @@ _LEAST_TIMEOUT_SECONDS = 5.0
 _TIMEOUT_MARGIN = 30
 
 
+class TooSlow(TooLarge):
+    """A launch would not end by `Trial.launches_end_by`."""
+
+
 @dataclass
 class Trial:
     subject: Subject
     backend: Backend
     watch: Watch
     seed: int
+    # On the monotonic clock.
+    launches_end_by: float = math.inf
 
     def inputs(self, problem: Problem) -> Inputs:
         gathers = self.subject.space.traits(problem.params).gathers
@@ -220,6 +228,8 @@ class Trial:
                 raise fault from None
             return limit
         predicted = seconds * problem.dims[name] / size
+        if time.monotonic() + predicted > self.launches_end_by:
+            raise TooSlow(f"a launch would take about {predicted:.0f} s")
         if predicted > limit:
             raise NotReached(
                 f"a launch would take about {predicted:.0f} s, judging by {name}={size}; "
