@@ -20,6 +20,8 @@ def shape(*sizes, **pinned):
 
 # Rows too long for one block, with the mask aligned as x is and not.
 SPLIT_ROWS = [shape(2, 2, 1, 40_000), shape(1, 2, 1, 30_001)]
+# Rows that go straight to the registers of one warp, with a warp to spare, and of several.
+DIRECT_ROWS = [shape(2, 3, 1, 1000), shape(2, 2, 3, 2000)]
 
 
 def crowded_at(x):
@@ -46,7 +48,7 @@ def test_softmax_mask(x, mask, y):
     dtypes=DTYPES,
     dims={**ANY_SIZE, "batch": bt.dim(min=0, max=65535), "heads": bt.dim(min=0, max=65535)},
     where=lambda batch, heads, queries, keys: batch * heads * queries * keys < 2**31,
-    shapes=SPLIT_ROWS,
+    shapes=SPLIT_ROWS + DIRECT_ROWS,
     layouts=MISALIGNED,
 )
 def test_softmax_mask_v1(x, mask, y):
@@ -55,7 +57,7 @@ def test_softmax_mask_v1(x, mask, y):
 
 
 @operations.forward_float32_mask.test(
-    dtypes=DTYPES, dims=ANY_SIZE, shapes=SPLIT_ROWS, layouts=MISALIGNED
+    dtypes=DTYPES, dims=ANY_SIZE, shapes=SPLIT_ROWS + DIRECT_ROWS, layouts=MISALIGNED
 )
 def test_softmax_mask_v2(x, mask, y):
     with crowded_at(x):

@@ -22,6 +22,13 @@ struct Run {
     __device__ float operator[](int i) const { return values[i]; }
 };
 
+template <int N>
+__device__ __forceinline__ Run<N> operator+(Run<N> sum, const Run<N>& other) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) sum.values[i] += other[i];
+    return sum;
+}
+
 template <class T, int N>
 __device__ __forceinline__ Run<N> widened(const Pack<T, N>& pack) {
     Run<N> run;

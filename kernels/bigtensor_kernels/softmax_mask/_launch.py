@@ -7,6 +7,7 @@ import math
 import bigtensor as bt
 from bigtensor._replay.calls import replayed
 from bigtensor_kernels._common.arguments import Array, output, require_choice, sizes, tensor
+from bigtensor_kernels._common.geometry import PACK_BYTES, WARP_THREADS
 from bigtensor_kernels._common.long_rows import launch_tiles
 from bigtensor_kernels._common.tiling import (
     HELD_LANE_BYTES,
@@ -28,6 +29,9 @@ _V1_MAX_GRID_YZ = 65535
 # The best over a sweep of widths on an H100.
 _HELD = TilePolicy(36 * 1024, HELD_LANE_BYTES)
 _SWEPT = TilePolicy(28 * 1024, 192)
+_DIRECT = TilePolicy(0, 4 * PACK_BYTES)
+_MAX_DIRECT_BYTES = 32 * 1024
+_LEAST_DIRECT_FILL = 0.8
 _BACKWARD = TilePolicy(16 * 1024, 128, reads_singly=True)
 
 
@@ -54,7 +58,7 @@ def forward(
 
     rows, itemsize, mask_itemsize = x.size // keys, x.dtype.itemsize, mask.dtype.itemsize
     is_held = keys * itemsize <= MAX_HELD_BYTES
-    policy = _HELD if is_held else _SWEPT
+    policy = _HELD if is_held else _DIRECT if _suits_direct(keys * itemsize) else _SWEPT
     tiles = tiles_of_any_row(rows, keys, itemsize, itemsize + mask_itemsize, 0, policy)
     plan = forward_plan(shape, itemsize, mask_itemsize, tiles)
     is_v2 = variant == "v2" or obstacle
@@ -87,6 +91,13 @@ def backward(y: Array, dy: Array, *, out: Array | None = None, variant: str | No
     shared = 2 * shared_bytes(tiles.rows * tiles.cols * itemsize)
     launch_tiles(_backward[y.dtype], arguments, rows, tiles, grid, shared)
     return dx.native()
+
+
+def _suits_direct(row_bytes: int) -> bool:
+    """Whether a row is whole packs, which nearly fill the registers of some warps."""
+    warps = row_bytes / (_DIRECT.lane_bytes * WARP_THREADS)
+    is_full = warps >= _LEAST_DIRECT_FILL * math.ceil(warps)
+    return is_full and row_bytes % PACK_BYTES == 0 and row_bytes <= _MAX_DIRECT_BYTES
 
 
 def _v1_obstacle(shape: tuple[int, ...]) -> str | None:

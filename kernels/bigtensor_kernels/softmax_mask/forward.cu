@@ -3,6 +3,7 @@
 // x and y are (batch, heads, queries, keys), mask is (batch, 1, queries, keys), each at any
 // alignment; y may be x. A block takes one tile of x, and the tile of the mask that goes with it.
 // HELD needs rows that fit a team's registers. V1 and V2 differ only in how a block finds its tile.
+#include "forward_direct.cuh"
 #include "forward_rows.cuh"
 
 // `place` is (tile in its band, group of heads, band and group of batches).
@@ -26,6 +27,16 @@ __device__ __forceinline__ void softmax_tile(const T* x, const Mask* mask, T* y,
     const Offset first_row = (batch * heads + head) * queries + query;
     const Offset offset = first_row * keys + first;
     const Offset mask_offset = (batch * queries + query) * keys + first;
+
+    // Alignment is known only here, so the launch provides for a tile in any case.
+    if (!HELD && plan.pieces == 1 && rows <= blockDim.y && suits_direct<T>(cols) &&
+        rows_are_packed(cols, x, mask, y)) {
+        const int row = threadIdx.y;
+        if (row >= rows) return;
+        const Mask* row_mask = mask + mask_offset + plan.mask_row(row) * cols;
+        softmax_direct(x + offset + row * cols, row_mask, y + offset + row * cols, cols);
+        return;
+    }
 
     const Tile<T> scores(x + offset, rows * cols);
     const Tile<Mask> masks(mask + mask_offset, mask_rows * cols, scores.end_of_lines());

@@ -6,13 +6,6 @@
 #include "../_common/swept_row.cuh"
 #include "plan.cuh"
 
-template <int N>
-__device__ __forceinline__ Run<N> operator+(Run<N> sum, const Run<N>& other) {
-#pragma unroll
-    for (int i = 0; i < N; ++i) sum.values[i] += other[i];
-    return sum;
-}
-
 // Turns the scores into probabilities where they are.
 template <int N, class T, class Mask>
 __device__ __forceinline__ void softmax_held(const Tile<T>& scores, const Tile<Mask>& masks,
