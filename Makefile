@@ -10,8 +10,9 @@ WORKERS = $(if $(shell $(VENV)/bin/python scripts/cuda_extra.py),,-n auto --maxp
 suites: $(VENV)/suites-ready
 	$(VENV)/bin/pytest suites/ $(WORKERS) $(ARGS)
 
+# The short environments take turns beside the long one. Those named in ARGS may need the whole GPU.
 test: $(VENV)/bin/tox
-	$(VENV)/bin/tox run $(ARGS)
+	$(VENV)/bin/tox $(if $(ARGS),run $(ARGS),run-parallel --parallel 2)
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)

@@ -13,7 +13,7 @@ from bigtensor._inputs.problem import Problem
 from bigtensor._plan.planner import plan_cases, plan_shape
 from bigtensor._plan.ties import DOWN, UP
 from bigtensor._records import Outcome
-from bigtensor._run.explore import draw_shapes
+from bigtensor._run.drawing import draw_shapes
 from bigtensor._run.runner import Runner
 from bigtensor._run.switches import find_switches
 from bigtensor._session.kinds import plan_kinds
