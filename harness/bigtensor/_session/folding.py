@@ -44,7 +44,8 @@ def repeats_folded(terminal: Any, records: Sequence[CaseRecord]) -> Iterator[Non
     finally:
         stats.update(whole)
     if hidden:
-        terminal.write_line(f"{hidden} more cases repeat the causes above; -v shows each")
+        repeat = "case repeats" if hidden == 1 else "cases repeat"
+        terminal.write_line(f"{hidden} more {repeat} the causes above; -v shows each")
 
 
 def _repeating_scans(scans: Sequence[CaseRecord]) -> set[str]:
