@@ -27,6 +27,7 @@ _weigh_targets = bt.cuda("from_logits.cu", "cross_entropy_weigh_targets")
 # The best over a sweep of widths on an H100.
 _HELD = TilePolicy(24 * 1024, HELD_LANE_BYTES)
 _SWEPT = TilePolicy(28 * 1024, 224)
+_L2_SHARE_AHEAD = 1 / 6
 _TARGET_BYTES = 8
 _TARGETS_PER_BLOCK = 2048
 
@@ -180,6 +181,8 @@ def _launch_tiles(
     if is_held:
         _held[logits.dtype](*arguments, grid=grid, block=tiles.block, shared=shared)
     else:
-        launch_tiles(_swept[logits.dtype], arguments, rows, tiles, grid, shared)
+        ahead_bytes = int(_L2_SHARE_AHEAD * bt.device().l2_bytes)
+        ahead = ahead_bytes // (tiles.cols * itemsize) if tiles.pieces > 1 else 0
+        launch_tiles(_swept[logits.dtype], (*arguments, ahead), rows, tiles, grid, shared)
     if parts is not result:
         reduce.sum(parts, axis=-1, out=result)

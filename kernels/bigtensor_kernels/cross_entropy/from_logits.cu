@@ -6,13 +6,27 @@
 #include "held_rows.cuh"
 #include "swept_rows.cuh"
 
-// For rows of any length.
+// Blocks that share a row spend long with no load in flight, so each has L2 fetch a later one's
+// piece meanwhile.
+template <class T>
+__device__ __forceinline__ void prefetch_piece(const T* logits, unsigned number, const Cut& cut,
+                                               const Index* targets, Index ignore_index) {
+    const TilePlace place(number, cut);
+    if (place.first_row >= cut.rows || targets[place.first_row] == ignore_index) return;
+    const T* piece = logits + place.first_row * cut.cols + place.first_col;
+    constexpr int LINE = CACHE_LINE_BYTES / sizeof(T);
+    for_strides<1>(thread_in_block() * LINE, place.cols, threads_in_block() * LINE, [&](int col) {
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(piece + col)));
+    });
+}
+
+// For rows of any length. `pieces_ahead` is zero unless they are cut.
 template <class T>
 __global__ void __launch_bounds__(MAX_BLOCK_THREADS)
     cross_entropy_swept(const T* logits, T* grad, float* row_losses, float* block_losses,
                         int* bad_target, Cut cut, const Index* targets, const float* weights,
                         const float* weight_sum, const float* divisor, Index ignore_index,
-                        float smoothing, Index* workspace, Stage stage) {
+                        float smoothing, unsigned pieces_ahead, Index* workspace, Stage stage) {
     const LongRows long_rows{workspace, stage};
     long_rows.for_blocks([&](uint3 block) {
         const TilePlace place(block.x, cut);
@@ -40,6 +54,9 @@ __global__ void __launch_bounds__(MAX_BLOCK_THREADS)
         if (is_read) tile.start_packs();
         tile_targets.start_packs();
         const Options options(weights, weight_sum, divisor, cut.cols, ignore_index, smoothing);
+        if (pieces_ahead) {
+            prefetch_piece(logits, block.x + pieces_ahead, cut, targets, ignore_index);
+        }
         finish_tiles(tile, tile_targets);
 
         float loss = 0.0f;
