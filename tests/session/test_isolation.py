@@ -106,3 +106,28 @@ def test_new_children_find_the_envelope_of_a_crash_once(pytester, run_suite):
     assert (first["passes"], first["fails"], second) == (65535, 65536, None)
     assert (pytester.path / "crashes").read_text().split() == ["65538", "65536", "65539"]
     ran.result.stdout.fnmatch_lines(["*passes at n=65535, fails at n=65536*", "ran at 65538"])
+
+
+AS_IF_ON_A_GPU = """
+import sys
+import pytest
+from bigtensor._backends.choice import BackendChoice
+from bigtensor._session import collection
+
+collection.choose_backend = lambda requested: BackendChoice("gpu", "as if")
+
+@pytest.fixture(autouse=True)
+def say_what_is_imported():
+    pytest.fail(f"torch is imported: {'torch' in sys.modules}", pytrace=False)
+"""
+
+
+@pytest.mark.parametrize("framework", ["torch", None])
+def test_a_child_imports_a_tests_framework_before_it_is_given_a_case(
+    pytester, run_suite, framework
+):
+    pytest.importorskip("torch")
+    pytester.makeconftest(AS_IF_ON_A_GPU)
+    write_suite(pytester, f"@double.test(framework={framework!r})\ndef test_double(x): return x")
+    ran = run_suite("--bt-shape=n=3", "--bt-isolate=always")
+    assert f"torch is imported: {framework == 'torch'}" in ran.output

@@ -2,7 +2,9 @@
 
 import os
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
+from contextlib import suppress
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ import pytest
 
 from .briefing import Briefing
 from .events import TERMS, UNFINISHED, ItemDone, Listed, ListItems, RunItem, Terms
+from .planned import planned_for
 from .processes import death_pact
 from .pytest_internals import run_unlogged, tear_down_for
 from .remote import listed
@@ -34,6 +37,15 @@ def bind_to_parent(config: pytest.Config) -> None:
     for name, value in _PARENT_OPTIONS.items():
         if hasattr(config.option, name):
             setattr(config.option, name, value)
+
+
+def _import_gpu_libraries(items: Iterable[pytest.Item]) -> None:
+    """A spare does this while it waits. If one cannot be imported, the first case will say so."""
+    plans = filter(None, map(planned_for, items))
+    frameworks = filter(None, {planned.space.attachment.framework for planned in plans})
+    for module in ("bigtensor._backends.gpu.backend", "cuda.bindings.driver", *frameworks):
+        with suppress(Exception):
+            import_module(module)
 
 
 class Child:
@@ -78,6 +90,8 @@ class Child:
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         config, items = session.config, {item.nodeid: item for item in session.items}
         execution: Any = config.pluginmanager.get_plugin("bigtensor-execution")
+        if execution and execution.choice.name == "gpu":
+            _import_gpu_libraries(session.items)
         while True:
             try:
                 order: RunItem | ListItems = self._connection.recv()
