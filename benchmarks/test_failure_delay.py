@@ -36,7 +36,8 @@ def test_a_test_whose_every_big_case_crashes(torch, tmp_path):
 @pytest.mark.parametrize(("test", "library"), [("ligers", "liger_kernel"), ("torchs", "torch")])
 def test_following_up_a_failure_with_billions_of_rows(torch, tmp_path, test, library):
     pytest.importorskip(library)
-    _, bare = failures_and_seconds(tmp_path / "bare", f"{test} and listed", NO_FOLLOW_UP)
+    for caches in ("cold", "warm"):
+        _, bare = failures_and_seconds(tmp_path / caches, f"{test} and listed", NO_FOLLOW_UP)
     (case,), followed = failures_and_seconds(tmp_path / "followed", f"{test} and listed")
     print(f"{test}: {bare:.1f} s, and {followed - bare:.1f} s to follow up; {case.envelope}")
     assert case.envelope
