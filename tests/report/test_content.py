@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -135,6 +136,14 @@ def test_a_failure_with_no_line_names_its_kernels_and_their_files(kind, write_re
     written = [(tmp_path / name).read_text() for name in ("index.html", "summary.md")]
     for text in (*written, failure_text(failed), "\n".join(summary_lines([failed]))):
         assert (text.count("a at a.cu:7"), text.count("b at b.cu:7")) == (1, 1)
+
+
+def test_a_slight_loss_to_a_peer_is_not_rounded_to_a_tie():
+    def steady(median_us, **fields):
+        return replace(timing(median_us, **fields), q1_us=median_us, q3_us=median_us)
+
+    timed = [case(timing=steady(1000)), case("test_torch", timing=steady(998, peer="torch"))]
+    assert any("0.998 times as fast as torch, so slower" in line for line in summary_lines(timed))
 
 
 def test_a_peer_is_set_only_against_the_same_work():

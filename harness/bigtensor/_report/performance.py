@@ -36,7 +36,8 @@ class Bar:
         own, theirs, ratio = self.rival.timing, self.timing, self.ratio
         is_level = own.q1_us <= theirs.q3_us and theirs.q1_us <= own.q3_us
         remark = ", within the spread" if is_level else ", so slower" if ratio < 1 else ""
-        return f"{self.rival.label} is {ratio:.2f} times as fast as {theirs.peer}{remark}"
+        places = 3 if round(ratio, 2) == 1 and not is_level else 2
+        return f"{self.rival.label} is {ratio:.{places}f} times as fast as {theirs.peer}{remark}"
 
     @property
     def label(self) -> str:
