@@ -1,5 +1,6 @@
 """pytest behaves as usual while cases run in a child, and a lost child costs one case."""
 
+from itertools import groupby
 from xml.etree import ElementTree
 
 import pytest
@@ -106,6 +107,42 @@ def test_new_children_find_the_envelope_of_a_crash_once(pytester, run_suite):
     assert (first["passes"], first["fails"], second) == (65535, 65536, None)
     assert (pytester.path / "crashes").read_text().split() == ["65538", "65536", "65539"]
     ran.result.stdout.fnmatch_lines(["*passes at n=65535, fails at n=65536*", "ran at 65538"])
+
+
+NOTES_EACH_START = """
+import os
+from bigtensor._session import isolation
+
+def pytest_configure():
+    os.cpu_count = lambda: 12
+    start = isolation._ChildProcess
+
+    def noted(*arguments):
+        with open("events", "a") as events:
+            print("start", file=events)
+        return start(*arguments)
+
+    isolation._ChildProcess = noted
+"""
+SECOND_CASE_CRASHES = """
+@double.test(dims={"n": bt.dim(max=200)}, shapes=[{"n": 101}, {"n": 102}, {"n": 103}])
+def test_double(x, y, n):
+    with open("events", "a") as events:
+        print(n, file=events)
+    if n == 102:
+        os.kill(os.getpid(), 9)
+    launch(x, y, n)
+"""
+
+
+def test_spares_start_together_and_only_once_a_child_is_lost(pytester, run_suite):
+    pytester.makeconftest(NOTES_EACH_START)
+    write_suite(pytester, SECOND_CASE_CRASHES)
+    run_suite("-k", "listed", ISOLATED).result.assert_outcomes(passed=2, failed=1)
+    events = (pytester.path / "events").read_text().split()
+    in_turn = [(event, len([*run])) for event, run in groupby(events)]
+    assert [event for event, _ in in_turn] == ["start", "101", "102", "start", "103"]
+    assert [count for event, count in in_turn if event == "start"] == [1, 4]
 
 
 AS_IF_ON_A_GPU = """

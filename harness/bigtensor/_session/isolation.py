@@ -78,7 +78,7 @@ class Isolation:
         self._start = partial(_ChildProcess, config, briefing, stands_in)
         self._child: _ChildProcess | None = None
         self._spares: list[_ChildProcess] = []
-        self._children_used = 0
+        self._next_is_a_replacement = False
         self._followed: dict[str, Followed] = {}
         self._is_busy = False
 
@@ -87,10 +87,11 @@ class Isolation:
         self._spares.append(self._start())
 
     def _next_child(self) -> _ChildProcess:
+        """Crashes come in runs, so the spares all start together and are waited for once."""
         affordable = max(1, min(_MOST_SPARES, (os.cpu_count() or 1) // 4))
-        while len(self._spares) <= min(self._children_used, affordable):
+        while len(self._spares) <= (affordable if self._next_is_a_replacement else 0):
             self._spares.append(self._start())
-        self._children_used += 1
+        self._next_is_a_replacement = True
         return self._spares.pop(0)
 
     def run(
@@ -176,6 +177,7 @@ class Isolation:
         tear_down_for(item.session, nextitem)
 
     def stop(self) -> None:
+        self._next_is_a_replacement = False
         while self._spares:
             self._spares.pop().end(0)
         self._retire()
