@@ -37,7 +37,8 @@ def test_a_test_whose_every_big_case_crashes(torch, tmp_path):
 def test_following_up_a_failure_with_billions_of_rows(torch, tmp_path, test, library):
     pytest.importorskip(library)
     for caches in ("cold", "warm"):
-        _, bare = failures_and_seconds(tmp_path / caches, f"{test} and listed", NO_FOLLOW_UP)
+        ended, bare = failures_and_seconds(tmp_path / caches, f"{test} and listed", NO_FOLLOW_UP)
+    assert ended, "the budget stopped the case before it failed, so there is no time to subtract"
     (case,), followed = failures_and_seconds(tmp_path / "followed", f"{test} and listed")
     print(f"{test}: {bare:.1f} s, and {followed - bare:.1f} s to follow up; {case.envelope}")
     assert case.envelope
