@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 
@@ -140,7 +139,7 @@ def test_a_failure_with_no_line_names_its_kernels_and_their_files(kind, write_re
 
 def test_a_slight_loss_to_a_peer_is_not_rounded_to_a_tie():
     def steady(median_us, **fields):
-        return replace(timing(median_us, **fields), q1_us=median_us, q3_us=median_us)
+        return timing(median_us, **fields) | {"q1_us": median_us, "q3_us": median_us}
 
     timed = [case(timing=steady(1000)), case("test_torch", timing=steady(998, peer="torch"))]
     assert any("0.998 times as fast as torch, so slower" in line for line in summary_lines(timed))
