@@ -9,6 +9,7 @@ import pytest
 from emulated_engine import EmulatedEngine
 from references import REFERENCES, evaluate, layer_norm, plain_inputs, softmax, spreads, ties
 
+from bigtensor._arrays.fusion import fusing
 from bigtensor._arrays.fusion.layout import lay_out
 from bigtensor._arrays.fusion.operators import DTYPES, OPERATORS
 from bigtensor._arrays.host import HostEngine
@@ -128,6 +129,15 @@ def test_sizes_and_constants_share_a_kernel_once_it_is_worth_compiling(engine):
         assert_close(got, np.full(size, size + 1.0))
     first, second, third, fourth = engine.programs
     assert first is second is not third is fourth
+
+
+def test_compiling_begins_before_its_kernel_is_needed(engine, monkeypatch):
+    begun = []
+    monkeypatch.setattr(fusing, "start_specialising", lambda *what: begun.append(what))
+    engine.compile_after_elements = 1000
+    for size, builds in ((3, 0), (100, 1)):
+        assert_close(engine.force(engine.defer(np.negative, [np.ones(size)])), -np.ones(size))
+        assert len(begun) == builds
 
 
 def test_inputs_are_freed_once_their_readers_are_computed(engine):

@@ -3,7 +3,9 @@
 Both are built from the same operators with no contraction, so they agree bit for bit.
 """
 
+import os
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from pathlib import Path
@@ -21,6 +23,7 @@ _OPTIONS = ("--fmad=false",)
 _C_TYPES = {"f": "double", "i": "i64", "b": "bool"}
 _OPCODES = {action: code for code, action in enumerate(["read", "constant", *OPERATORS.values()])}
 _STEP_BYTES = 8
+_COMPILERS = ThreadPoolExecutor(min(8, os.cpu_count() or 1), "bigtensor-fuse")
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,10 @@ def interpreter(folds: bool, arch: int) -> Program:
 
 
 @cache
+def start_specialising(structure: Structure, arch: int) -> Future[Program]:
+    return _COMPILERS.submit(specialised, structure, arch)
+
+
 def specialised(structure: Structure, arch: int) -> Program:
     lines = [
         f"  u64 v{number} = {_expression(step, structure)};"

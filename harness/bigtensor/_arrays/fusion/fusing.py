@@ -15,7 +15,7 @@ from ..._dtypes import DType
 from ..._integers import cdiv
 from ..._launch.program import Argument, Launch, Program
 from ..engine import Array, Engine
-from .codegen import Structure, bytecode, interpreter, specialised
+from .codegen import Structure, bytecode, interpreter, start_specialising
 from .graph import MOST_READS, MOST_STEPS, Constant, Fold, Node, is_pending, only_widens, stored
 from .layout import MOST_ELEMENTS, Layout, Shape, lay_out
 from .operators import DTYPES, LETTERS, OPERATORS, WIDEN, Operator, resolve
@@ -26,6 +26,8 @@ _TERMS_PER_THREAD = 64
 _BLOCK = 256
 _MOST_MAP_BLOCKS = 2**13
 _READ_BYTES = 32
+# Compiling begins this many times earlier than it is waited for, so structures compile together.
+_HEAD_START = 64
 
 _broadcast = lru_cache(maxsize=1024)(np.broadcast_shapes)
 
@@ -210,6 +212,8 @@ class FusingEngine(Engine):
 
     def _program(self, structure: Structure, elements: int) -> Program:
         seen = self._elements_seen[structure] = self._elements_seen[structure] + elements
-        if seen < self.compile_after_elements:
-            return interpreter(structure.folds, self._arch)
-        return specialised(structure, self._arch)
+        if seen * _HEAD_START >= self.compile_after_elements:
+            compiled = start_specialising(structure, self._arch)
+            if seen >= self.compile_after_elements:
+                return compiled.result()
+        return interpreter(structure.folds, self._arch)
