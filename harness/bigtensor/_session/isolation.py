@@ -23,6 +23,7 @@ from .events import ChildLost, ItemDone, Listed, ListItems, RunItem
 from .processes import PYTEST_COMMAND, pytest_environment
 from .pytest_internals import tear_down_for
 from .settings import SOCKET_VARIABLE
+from .template import Template
 
 _EXIT_SECONDS = 20
 # A longer wait overflows poll().
@@ -35,19 +36,22 @@ class OutOfTime(Exception):
 
 
 class _ChildProcess:
-    def __init__(self, config: pytest.Config, briefing: Briefing, stands_in: int) -> None:
+    def __init__(
+        self, config: pytest.Config, briefing: Briefing, stands_in: int, template: Template | None
+    ) -> None:
         ours, theirs = socket.socketpair()
         self.output: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
         environment = {**pytest_environment(stands_in), SOCKET_VARIABLE: str(theirs.fileno())}
-        shown = config.getoption("capture") == "no"
+        output = None if _is_shown(config) else self.output.fileno()
         with theirs:
-            self.process = subprocess.Popen(
+            fork = template.fork(theirs.fileno(), output) if template else None
+            self.process = fork or subprocess.Popen(
                 [*PYTEST_COMMAND, *same_arguments(config)],
                 cwd=config.invocation_params.dir,
                 env=environment,
                 stdin=subprocess.DEVNULL,
-                stdout=None if shown else self.output,
-                stderr=None if shown else self.output,
+                stdout=output,
+                stderr=output,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
@@ -78,19 +82,28 @@ class Isolation:
         self._start = partial(_ChildProcess, config, briefing, stands_in)
         self._child: _ChildProcess | None = None
         self._spares: list[_ChildProcess] = []
+        self.uses_torch = False
+        self._template: Template | None = None
         self._next_is_a_replacement = False
         self._followed: dict[str, Followed] = {}
         self._is_busy = False
 
     def start_early(self) -> None:
         """Lets the first child collect while this process does."""
-        self._spares.append(self._start())
+        self._spares.append(self._start(None))
 
     def _next_child(self) -> _ChildProcess:
         """Crashes come in runs, so the spares all start together and are waited for once."""
         affordable = max(1, min(_MOST_SPARES, (os.cpu_count() or 1) // 4))
+        # A spare that was killed as it waited must not be blamed on a case.
+        for dead in [spare for spare in self._spares if spare.process.poll() is not None]:
+            self._spares.remove(dead)
+            dead.end(0)
         while len(self._spares) <= (affordable if self._next_is_a_replacement else 0):
-            self._spares.append(self._start())
+            self._spares.append(self._start(self._template))
+        if self.uses_torch and not self._next_is_a_replacement:
+            config, folder = self._config, self._config.invocation_params.dir
+            self._template = Template(same_arguments(config), folder, _is_shown(config))
         self._next_is_a_replacement = True
         return self._spares.pop(0)
 
@@ -181,11 +194,18 @@ class Isolation:
         while self._spares:
             self._spares.pop().end(0)
         self._retire()
+        if self._template:
+            self._template.stop()
+            self._template = None
 
     def _retire(self) -> None:
         child, self._child = self._child, None
         if child:
             child.end(0 if self._is_busy else _EXIT_SECONDS)
+
+
+def _is_shown(config: pytest.Config) -> bool:
+    return config.getoption("capture") == "no"
 
 
 def _outcomes(done: ItemDone) -> list[str]:

@@ -1,5 +1,6 @@
 """Decides for each case whether it is reused, left out, sent to the child or run here."""
 
+import sys
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -55,6 +56,9 @@ class Scheduling:
         self._reusable = self._execution.provenance.still_valid(self._briefing.saved)
         plans = {item.nodeid: planned for item in items if (planned := planned_for(item))}
         self._has_cases = bool(plans or settings.shard) and not settings.is_dry_run
+        if self._isolation:
+            frameworks = {planned.space.attachment.framework for planned in plans.values()}
+            self._isolation.uses_torch = "torch" in frameworks or "torch" in sys.modules
         searches = [nodeid for nodeid, planned in plans.items() if planned.stage == Stage.FRESH]
         workers = getattr(self._config, "workerinput", {}).get("workercount", 1)
         self._searches_left = {n: left / workers for left, n in enumerate(searches[::-1], 1)}
