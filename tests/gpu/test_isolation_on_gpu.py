@@ -81,3 +81,40 @@ def test_a_crash_that_the_emulator_cannot_follow_has_an_envelope(pytester, run_s
     (case,) = run_suite("-k", "listed").cases
     assert case["findings"][0]["kind"] == "crash"
     assert case["envelope"]["passes"] <= 65535 < case["envelope"]["fails"]
+
+
+STARTS_CUDA_AT_IMPORT = """
+import pytest
+import torch
+import bigtensor as bt
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+TWO = torch.full((), 2.0, device="cuda")
+
+@bt.op(inputs={"x": bt.floats("n")}, outputs={"y": bt.floats("n")}, independent="n")
+def double(x):
+    return 2 * x
+
+@double.test(framework="torch", dims={"n": bt.dim(max=200)}, shapes=[{"n": 101}, {"n": 102}])
+def test_double(x, n, came_with_torch):
+    assert came_with_torch == (n == 102)
+    return TWO * x[torch.arange(n, device="cuda") + (n == 101)]
+"""
+NOTES_TORCH = """
+import sys
+import pytest
+
+CAME_WITH_TORCH = "torch" in sys.modules
+
+@pytest.fixture
+def came_with_torch():
+    return CAME_WITH_TORCH
+"""
+
+
+def test_a_forked_child_has_a_gpu_though_its_module_uses_one_at_import(pytester, run_suite):
+    pytest.importorskip("torch")
+    pytester.makeconftest(NOTES_TORCH)
+    pytester.makepyfile(test_double=STARTS_CUDA_AT_IMPORT)
+    crashed, passed = run_suite("-k", "listed").cases
+    assert (crashed["findings"][0]["kind"], passed["verdict"]) == ("crash", "verified")
