@@ -95,3 +95,28 @@ def test_a_fork_does_not_outlive_the_run(pytester, monkeypatch, ending):
     process.send_signal(ending)
     process.wait()
     wait_for(lambda: is_gone(fork))
+
+
+# Stands in for the driver in the template, where nothing of the project runs.
+DRIVER = """
+import ctypes, sys, types
+if sys.argv[0].endswith("template_main.py"):
+    import torch
+    real = ctypes.CDLL
+
+    def once(name):
+        ctypes.CDLL = real
+        return types.SimpleNamespace(cuCtxGetCurrent=lambda context: {status})
+
+    ctypes.CDLL = once
+"""
+
+
+@pytest.mark.parametrize(("status", "forks"), [(0, False), (3, True)], ids=["started", "not"])
+def test_no_child_is_forked_once_cuda_has_started(pytester, monkeypatch, run_suite, status, forks):
+    site = pytester.mkdir("site")
+    (site / "sitecustomize.py").write_text(DRIVER.format(status=status))
+    monkeypatch.setenv("PYTHONPATH", str(site), prepend=":")
+    write(pytester, 2)
+    run_suite(*OPTIONS).result.assert_outcomes(failed=1, passed=1)
+    assert came_with_torch(pytester)[-1] == forks
